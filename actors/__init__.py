@@ -1,0 +1,1 @@
+"""Environments, exploration, collection and evaluation games."""

@@ -1,0 +1,109 @@
+"""The actor role: plays a batch of environments and cuts the steps into chunks."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from actors.envs import Step, draw_seed, make_envs
+from actors.exploration import epsilon, epsilon_greedy
+from actors.settings import ActorSettings
+from actors.spec import EnvSpec
+from learner.inference import QFunction
+from learner.spec import NetworkSpec, Weights
+from replay.chunk import Chunk
+from replay.writer import ChunkWriter, Cut
+
+
+class Episode(NamedTuple):
+    score: float  # unclipped, over all lives
+    length: int
+
+
+@dataclass
+class ActorReport:
+    """What an actor did since its last report."""
+
+    episodes: list[Episode] = field(default_factory=list)
+    rewarded: bool = False
+    epsilon: float = 1.0
+    version: int = 0  # of its weights
+    delivered: bool = False  # whether it completed a chunk
+    waited: float = 0.0  # share of its time
+
+
+@dataclass(frozen=True)
+class CollectorPlan:
+    env: EnvSpec
+    settings: ActorSettings
+    network: NetworkSpec
+    cut: Cut
+    hole_penalty: float
+    seed: int
+
+
+class Collector:
+    def __init__(self, plan: CollectorPlan, index: int, actors: int, steps: int = 0) -> None:
+        """`steps` is the run's count so far: a collector that starts later plays new games."""
+        self._plan, self._rank = plan, (index, actors)
+        seed = draw_seed(plan.seed, index, steps)
+        self._rng = np.random.default_rng([seed, 1])  # apart from the environments' streams
+        self._envs = make_envs(plan.env, plan.settings.envs)
+        self._obs = self._envs.reset(seed)
+        self._writer = ChunkWriter(self._envs.spaces.layout, plan.cut, self._obs[:, -1])
+        self._q_function = QFunction(plan.network)
+        self._scores = np.zeros(plan.settings.envs)
+        self._lengths = np.zeros(plan.settings.envs, np.int64)
+        self._report = ActorReport()
+        self.version = 0
+
+    def load(self, weights: Weights, version: int) -> None:
+        self._q_function.load(weights)
+        self.version = version
+
+    def report(self) -> ActorReport:
+        report, self._report = self._report, ActorReport(epsilon=self._report.epsilon)
+        report.version = self.version
+        return report
+
+    def close(self) -> None:
+        self._envs.close()
+
+    def step(self, steps: int) -> Chunk | None:
+        """Step each environment once, exploring as is due after `steps` of the run."""
+        settings = self._plan.settings
+        self._report.epsilon = epsilon(settings, steps, *self._rank)
+        if self.version:
+            q_values = self._q_function(self._obs)
+            actions = epsilon_greedy(q_values, self._report.epsilon, self._rng)
+            if settings.priorities:
+                self._writer.add_values(q_values, actions)
+        else:
+            actions = self._rng.integers(self._envs.spaces.actions, size=settings.envs)
+
+        self._envs.send(actions)
+        step = self._envs.receive()
+        self._check(step)
+        self._obs, ended = step.obs, step.terminated | step.truncated
+        self._keep_score(step.reward, ended)
+
+        reward = np.sign(step.reward) if settings.clip_rewards else step.reward
+        if self._plan.hole_penalty:
+            reward = reward - self._plan.hole_penalty * (step.terminated & (step.reward == 0))
+        terminal = step.terminated | (step.life_lost & settings.life_ends_target)
+        chunk = self._writer.add(actions, reward, terminal, ended, step.obs[:, -1])
+        self._report.delivered |= chunk is not None
+        return chunk
+
+    def _keep_score(self, rewards: np.ndarray, ended: np.ndarray) -> None:
+        self._report.rewarded |= bool(rewards.any())
+        self._scores += rewards
+        self._lengths += 1
+        for env in np.flatnonzero(ended):
+            self._report.episodes.append(Episode(float(self._scores[env]), int(self._lengths[env])))
+            self._scores[env], self._lengths[env] = 0, -1  # the resetting step is not counted
+
+    def _check(self, step: Step) -> None:
+        for what, values in (("a reward", step.reward), ("an observation", step.obs)):
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                raise FloatingPointError(f"{self._plan.env.name} gave {what} that is not finite")

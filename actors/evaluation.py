@@ -1,0 +1,88 @@
+"""Plays whole games with a fixed policy."""
+
+import math
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from actors.envs import Envs, draw_seed, make_envs
+from actors.exploration import epsilon_greedy
+from actors.spec import EnvSpec
+
+_TABLES = {"atari": 10, "other": 50}  # games played side by side; an emulator is slow to build
+
+
+@dataclass(frozen=True)
+class Score:
+    returns: list[float]
+    steps: int
+    capped: int  # games that the step limit ended
+    protocol: str
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.returns)
+
+    @property
+    def standard_error(self) -> float:
+        games = len(self.returns)
+        return statistics.stdev(self.returns) / math.sqrt(games) if games > 1 else 0.0
+
+
+class Arena:
+    """Every game that starts is played to its end, so short games are not favoured.
+
+    Each game has an environment to itself: one that is over costs nothing while others go on, and
+    the emulators run on as many cores as there are.
+    """
+
+    def __init__(self, spec: EnvSpec) -> None:
+        self._spec = spec
+        self._tables: list[Envs] = []
+
+    def play(
+        self,
+        q_function: Callable[[np.ndarray], np.ndarray],
+        episodes: int,
+        seed: int,
+        cancelled: Callable[[], bool] = lambda: False,
+    ) -> Score | None:
+        """The same seed deals the same games. None if `cancelled` said so before the end."""
+        width = min(episodes, _TABLES.get(self._spec.kind, _TABLES["other"]))
+        while len(self._tables) < width and not cancelled():
+            self._tables.append(make_envs(self._spec, 1))
+        rng = np.random.default_rng(seed)
+        returns: list[float] = []
+        steps = capped = 0
+        playing: dict[Envs, tuple[int, np.ndarray]] = {}  # each table's game and what it shows
+
+        def deal(table: Envs) -> None:
+            playing[table] = len(returns), table.reset(draw_seed(seed, len(returns)))
+            returns.append(0.0)
+
+        for table in self._tables[:width]:
+            deal(table)
+        while playing and not cancelled():
+            q_values = q_function(np.concatenate([obs for _, obs in playing.values()]))
+            actions = epsilon_greedy(q_values, self._spec.eval_epsilon, rng)
+            for table, action in zip(playing, actions[:, None], strict=True):
+                table.send(action)
+            steps += len(playing)
+            for table, (game, _) in list(playing.items()):
+                step = table.receive()
+                returns[game] += step.reward.item()
+                playing[table] = game, step.obs
+                if step.terminated[0] or step.truncated[0]:
+                    capped += not step.terminated[0]
+                    del playing[table]
+                    if len(returns) < episodes:
+                        deal(table)
+        if playing or len(returns) < episodes:
+            return None
+        return Score(returns, steps, capped, self._spec.protocol)
+
+    def close(self) -> None:
+        while self._tables:
+            self._tables.pop().close()

@@ -1,0 +1,35 @@
+"""The `actor` and `lake` sections of the settings."""
+
+from pydantic import Field
+
+from replay.section import Count, Section
+
+
+class ActorSettings(Section):
+    envs: int = Field(16, ge=1, le=1024)
+    """Environments that each actor steps together."""
+    chunk_steps: int = Field(64, ge=1, le=4096)
+    """Steps of each environment in one message to the replay."""
+    epsilon_start: float = Field(1.0, ge=0, le=1)
+    """Chance of a random action at the first step."""
+    epsilon_end: float = Field(0.01, ge=0, le=1)
+    """Chance of a random action once the decay is over."""
+    epsilon_steps: Count = Field(30_000, ge=1)
+    """Steps, of all actors together, over which epsilon falls in a line."""
+    epsilon_ladder: bool = False
+    """Give each actor its own fixed epsilon, from 0.4 down to 0.4^8, in place of the decay."""
+    priorities: bool = False
+    """Actors set the first priorities from their own TD errors."""
+    clip_rewards: bool = False
+    """Learn from the sign of each reward. Scores are never clipped."""
+    life_ends_target: bool = False
+    """A lost Atari life ends the target, though not the game."""
+
+
+class LakeSettings(Section):
+    rows: str | None = None
+    """The lake itself, as in SFF/FHF/FFG; `map` fills this in. Unset: gymnasium's."""
+    slippery: bool | None = None
+    """Whether a move goes sideways two times in three. Unset: it does."""
+    hole_penalty: float = Field(0.0, ge=0)
+    """Taken off the reward for falling into a hole, for learning only."""

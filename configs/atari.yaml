@@ -1,0 +1,17 @@
+# The default for Atari games: one recipe for all of them, chosen for learning per second on a CPU.
+minutes: 10
+actor:
+  epsilon_steps: 15_000
+  clip_rewards: true
+  life_ends_target: true
+replay:
+  n_step: 8
+  priority_alpha: 0.6
+learner:
+  network: small
+  centre: true
+  layer_norm: true
+  dueling: true
+  loss: hl-gauss
+  lr: 1e-3
+  target_period: 50

@@ -1,0 +1,5 @@
+# The default for `tabular`.
+episodes: 12_000
+eval:
+  episodes: 300
+  period: 100_000

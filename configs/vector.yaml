@@ -1,0 +1,24 @@
+# The default for environments that show vectors, such as CartPole.
+steps: 200_000
+eval:
+  episodes: 20
+  period: 10_000
+actor:
+  envs: 8
+  chunk_steps: 32
+  epsilon_steps: 20_000
+  epsilon_end: 0.05
+replay:
+  capacity: 100_000
+  warmup: 1000
+  ratio: 16
+  n_step: 3
+learner:
+  network: mlp
+  layer_norm: true
+  dueling: true
+  double: true
+  batch_size: 128
+  lr: 1e-3
+  target_period: 50
+  publish_period: 16

@@ -1,0 +1,1 @@
+"""Networks, losses and the update step; tabular Q-learning and the exact solver."""

@@ -1,0 +1,69 @@
+"""The `learner` and `tabular` sections of the settings."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from replay.section import Count, Section
+
+
+class LearnerSettings(Section):
+    network: Literal["small", "nature", "dqn2013", "mlp", "linear"] = "small"
+    """The first three take pixels, the last two vectors."""
+    hidden: int | None = Field(None, ge=1, le=65_536)
+    """Units in each dense layer. Unset: the network's own number."""
+    layer_norm: bool = False
+    """Normalise each dense layer before its ELU."""
+    dueling: bool = False
+    """Split Q into a state's value and each action's advantage."""
+    centre: bool = False
+    """Subtract the warm-up's typical frame from pixels, rather than only divide them by 255."""
+    loss: Literal["huber", "squared", "hl-gauss"] = "huber"
+    """hl-gauss turns the regression into a classification over bins of value."""
+    bins: int = Field(51, ge=2, le=1024)
+    """Bins of hl-gauss."""
+    max_value: float = Field(10.0, gt=0)
+    """The bins of hl-gauss span values from minus this to this."""
+    gamma: float = Field(0.99, ge=0, le=1)
+    """Discount per step."""
+    double: bool = False
+    """Double Q-learning: the trained network picks the action that the target network values."""
+    target_period: Count = Field(100, ge=1)
+    """Updates between copies to the target network; 1 means there is none."""
+    batch_size: int = Field(64, ge=1, le=65_536)
+    """Samples in one update."""
+    lr: float = Field(5e-4, gt=0)
+    """Adam's learning rate."""
+    lr_half_life: Count | None = Field(None, ge=1)
+    """The rate is lr / (1 + updates / this). Unset: it is constant."""
+    adam_eps: float = Field(1e-8, gt=0)
+    """Adam's epsilon."""
+    average: Count = Field(1, ge=1)
+    """Act and evaluate with a moving average of the weights over about this many updates."""
+    publish_period: Count = Field(32, ge=1)
+    """Updates between new weights for the actors, at least."""
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """auto is bf16 for pixels on hardware that has it, and fp32 otherwise."""
+    threads: int | None = Field(None, ge=1, le=1024)
+    """CPU threads of the learner. Unset: fitted to the machine."""
+
+
+class TabularSettings(Section):
+    rule: Literal["deterministic", "stochastic", "fixed", "rescaled"] = "rescaled"
+    """Step size: 1; 1 / (1 + visits); alpha; or 1 / (1 + visit_scale * earlier visits)."""
+    alpha: float = Field(0.1, gt=0, le=1)
+    """Step size of the fixed rule."""
+    visit_scale: float = Field(0.02, gt=0, le=1)
+    """How fast the step size of the rescaled rule falls."""
+    explore: Literal["epsilon", "softmax", "noise"] = "epsilon"
+    """Epsilon-greedy; in proportion to k^Q; or greedy after Gaussian noise / (episode + 1)."""
+    epsilon_decay: float = Field(0.999, gt=0, le=1)
+    """Epsilon starts at 1 and is multiplied by this after each episode."""
+    epsilon_end: float = Field(0.2, ge=0, le=1)
+    """The lowest epsilon."""
+    k: float = Field(1000.0, ge=1)
+    """Base of the softmax."""
+    gamma: float = Field(0.99, ge=0, le=1)
+    """Discount per step."""
+    initial_value: float = 0.0
+    """What the table holds at first."""

@@ -1,0 +1,102 @@
+"""A trained policy and its file: safetensors, with what it is and plays in the header."""
+
+import dataclasses
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+import safetensors
+import safetensors.numpy
+
+from actors.spec import EnvSpec
+from learner.spec import NetworkSpec, Weights
+from qfleet.errors import QfleetError
+from qfleet.outputs import write_atomically
+from qfleet.rundir import FORMAT, check_format
+
+
+def _data_of(spec: EnvSpec | NetworkSpec) -> dict[str, Any]:
+    """A spec without the user's code."""
+    return {f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.compare}
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """Takes observations as the environment's wrappers give them, one or a batch.
+
+    That is uint8 [4, 84, 84] for pixels, a flat vector otherwise, or a discrete state's number.
+    """
+
+    env: EnvSpec
+    network: NetworkSpec
+    weights: Weights = field(repr=False)
+    steps: int = 0
+    score: float | None = None  # on the games that it was picked on
+
+    def q_values(self, obs: npt.ArrayLike) -> np.ndarray:
+        """[actions] for one observation, [B, actions] for a batch."""
+        array, shape = np.asarray(obs), tuple(self.network.obs_shape)
+        if self.network.states and array.dtype.kind in "iu" and self._are_states(array):
+            array = (array[..., None] == np.arange(shape[0])).astype(np.float32)
+        if shape not in (array.shape, array.shape[1:]):
+            raise ValueError(f"expected {list(shape)} or a batch of it, not {list(array.shape)}")
+        if self.network.pixels and array.dtype != np.uint8:
+            raise ValueError(f"expected unscaled uint8 pixels, not {array.dtype}")
+        batch = np.array(array, np.uint8 if self.network.pixels else np.float32, order="C")
+        q_values = self.q_function(batch.reshape(-1, *shape))
+        return q_values[0] if array.shape == shape else q_values
+
+    def act(self, obs: npt.ArrayLike) -> Any:
+        """The greedy action, counted from 0: an int for one observation, an array for a batch."""
+        actions = self.q_values(obs).argmax(axis=-1)
+        return actions if actions.ndim else int(actions)
+
+    def _are_states(self, array: np.ndarray) -> bool:
+        """Integers are state numbers, unless they are one-hot rows already."""
+        states = self.network.obs_shape[0]
+        if array.shape[-1:] == (states,) and (array.sum(axis=-1) == 1).all():
+            return False
+        if array.size and not 0 <= array.min() <= array.max() < states:
+            raise ValueError(f"states run from 0 to {states - 1}")
+        return True
+
+    @cached_property
+    def q_function(self) -> Callable[[np.ndarray], np.ndarray]:
+        """From a batch to its Q-values, unchecked."""
+        if self.network.is_table:  # needs no torch, so tabular runs start at once
+            table = self.weights["head.weight"].T
+            return lambda obs: obs.reshape(len(obs), -1) @ table
+        from learner.inference import QFunction
+
+        return QFunction(self.network, self.weights)
+
+    def save(self, path: Path) -> None:
+        header = {
+            "format": FORMAT,
+            "env": _data_of(self.env),
+            "network": _data_of(self.network),
+            "steps": self.steps,
+            "score": self.score,
+        }
+        write_atomically(path, safetensors.numpy.save(self.weights, {"qfleet": json.dumps(header)}))
+
+    @classmethod
+    def read(cls, path: Path, encoder: Callable[[], Any] | None = None) -> Self:
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                header = json.loads(file.metadata()["qfleet"])
+                check_format(header["format"], path)
+                weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            env = EnvSpec(**header["env"], factory=None)
+            network = NetworkSpec(**header["network"], encoder=encoder)
+        except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise QfleetError(f"{path} is damaged or is no qfleet policy ({error}).") from error
+        if network.custom != (encoder is not None):
+            how = "with an encoder of your own" if network.custom else "without an `encoder`"
+            raise QfleetError(f"{path} was trained {how}; call qfleet.load the same way.")
+        return cls(env, network, weights, header["steps"], header["score"])

@@ -1,0 +1,124 @@
+"""Starts a private Ray, or joins one, and leaves this process as it was found."""
+
+import contextlib
+import importlib.util
+import logging
+import os
+import secrets
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from qfleet.errors import QfleetError
+from qfleet.machine import Machine
+
+ROOT = Path(__file__).parent.parent  # holds our packages
+PACKAGES = ("qfleet", "actors", "learner", "replay")
+
+_OBJECT_STORE = 400_000_000  # bytes; it holds a few replies and weights, not the replay
+
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+# Without these glibc returns each batch's memory to the system, and faults it in again.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+
+
+def in_submitted_job() -> bool:
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def on_cluster(address: str | None) -> bool:
+    """Whether the run is to use a Ray that it does not start."""
+    ray = sys.modules.get("ray")
+    return bool(address) or in_submitted_job() or bool(ray and ray.is_initialized())
+
+
+def own_module(env_name: str) -> Path | None:
+    """The file or folder of a `module:Env`, unless it is an installed package."""
+    module = env_name.rpartition(":")[0].partition(".")[0]
+    found = importlib.util.find_spec(module) if module else None
+    if found is None:
+        return None
+    path = Path(next(iter(found.submodule_search_locations or []), found.origin or ""))
+    return None if "site-packages" in path.parts else path
+
+
+@contextlib.contextmanager
+def connected(address: str | None, machine: Machine, workers: int, env_name: str) -> Iterator[None]:
+    import ray
+    from ray._private import ray_constants
+
+    if ray.is_initialized():  # the caller's
+        yield
+        return
+    options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, _QUIET))
+        stack.enter_context(
+            mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+        )
+        if not on_cluster(address):
+            options |= stack.enter_context(_private(machine, workers))
+        elif in_submitted_job():  # the job brought the code along
+            options["address"] = address or "auto"
+        else:
+            code = [*(ROOT / name for name in PACKAGES), own_module(env_name)]
+            modules = [str(path) for path in code if path]
+            options["runtime_env"] = {"py_modules": modules, "env_vars": _ALLOCATOR}
+            options["address"] = address
+        stack.callback(ray.shutdown)
+        try:
+            # Ray puts the current folder first on its workers' path, so it must not be the user's.
+            with contextlib.chdir(ROOT):
+                ray.init(**options)
+        except Exception as error:
+            what = f"join the Ray cluster at {address}" if address else "start Ray"
+            raise QfleetError(f"cannot {what}: {str(error).strip()}") from error
+        yield
+
+
+@contextlib.contextmanager
+def _private(machine: Machine, workers: int) -> Iterator[dict[str, Any]]:
+    """Options for a Ray that listens on loopback, wants a fresh token and contacts nothing.
+
+    The constants are patched besides the variables since a notebook may have imported Ray already.
+    """
+    from ray._private import node, ray_constants
+    from ray._private.authentication_test_utils import reset_auth_token_state
+
+    environment = _ALLOCATOR | {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to the user's home
+        "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
+        "RAY_worker_niceness": "0",
+        "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path),
+        "no_grpc_proxy": "127.0.0.1,localhost",
+    }
+    options = {
+        "address": "local",
+        "num_cpus": workers,
+        "include_dashboard": False,
+        "object_store_memory": _OBJECT_STORE,
+    }
+    if machine.shared_memory < _OBJECT_STORE:
+        options["_plasma_directory"] = tempfile.gettempdir()
+    try:
+        with (
+            mock.patch.dict(os.environ, environment),
+            mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            # Even with no dashboard, this server asks cloud metadata addresses where it is.
+            mock.patch.object(node.Node, "start_api_server"),
+            mock.patch.object(node.Node, "start_monitor"),  # the autoscaler
+            mock.patch.object(node.Node, "start_log_monitor"),
+        ):
+            reset_auth_token_state()
+            yield options
+    finally:
+        reset_auth_token_state()

@@ -1,0 +1,252 @@
+"""What every kind of run does around its learning: open, log, evaluate, save, and sum up."""
+
+import contextlib
+import dataclasses
+import os
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from learner.spec import NetworkSpec, Weights
+from qfleet import board, pictures
+from qfleet.checkpoints import Checkpoint, Checkpoints, Snapshot
+from qfleet.display import Display, clock
+from qfleet.errors import QfleetError, RunFailed
+from qfleet.judge import Judge, Verdict
+from qfleet.metrics import Metrics
+from qfleet.policy import Policy
+from qfleet.request import Request
+from qfleet.results import Evaluation, Result, Status, number
+from qfleet.rundir import RunDir, write_json
+from qfleet.signals import StopSignals
+from qfleet.tally import Tally
+
+_GRACE_SECONDS = 15  # for a last evaluation after Ctrl-C
+
+
+@dataclasses.dataclass
+class Totals:
+    updates: int = 0
+    samples: int = 0
+    replay_transitions: int = 0
+    replay_bytes: int = 0
+
+
+class Session:
+    def __init__(
+        self,
+        request: Request[Any],
+        network: NetworkSpec,
+        gamma: float,
+        run: RunDir,
+        display: Display,
+        started: float,
+    ) -> None:
+        self.request, self.run, self.display = request, run, display
+        self._network = network
+        self.tally, self.totals = Tally(request.settings, started), Totals()
+        self.judge = Judge(request.settings, request.env, gamma, run, network.encoder)
+        self.checkpoints = Checkpoints(run.checkpoints)
+        self.stop = StopSignals()
+        self.latest: Policy | None = None
+        self._metrics: Metrics | None = None
+        self._board: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        """Own the run folder. Whatever goes wrong in here leaves a summary that says so."""
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(self.run.claim(self.request.settings))
+            stack.enter_context(self.stop)
+            stack.callback(self._close)
+            if self.request.settings.tensorboard:
+                self._board = {"TensorBoard": stack.enter_context(board.serving(self.run.path))}
+            try:
+                yield
+            except Exception as error:
+                known = isinstance(error, QfleetError)
+                cause = str(error) if known else f"{type(error).__name__}: {error}"
+                if self._metrics:  # otherwise nothing began, and an earlier summary still holds
+                    with contextlib.suppress(OSError):
+                        self._summarise("failed", error=cause)
+                raise RunFailed(cause) from error
+
+    @property
+    def metrics(self) -> Metrics:
+        assert self._metrics is not None
+        return self._metrics
+
+    def resume(self) -> Snapshot | None:
+        """Go back to the newest checkpoint, or to the start if there is none."""
+        checkpoint = self.checkpoints.load(self.display.say)
+        progress = checkpoint.progress if checkpoint else {}
+        self.tally.restore(progress.get("tally", {}), with_clock=self._metrics is None)
+        self.judge.restore(progress.get("judge", {}))
+        self.totals = Totals(**progress.get("totals", {}))
+        if self._metrics:
+            self._metrics.close()
+        self._metrics = Metrics(self.run, progress.get("logs", {}))
+        self.metrics.code("settings", self.tally.steps, self.run.config.read_text())
+        return checkpoint.snapshot if checkpoint else None
+
+    def announce(self, facts: dict[str, str]) -> None:
+        settings, env = self.request.settings, self.request.env
+        amounts = [
+            (settings.steps, "steps"),
+            (settings.minutes, "minutes"),
+            (settings.episodes, "games"),
+        ]
+        ends = [f"{amount:,.10g} {unit}" for amount, unit in amounts if amount]
+        if settings.target_return is not None:
+            ends.append(f"a score of {settings.target_return:g}")
+        resumed = f", continued from step {self.tally.steps:,}" if self.tally.steps else ""
+        self.display.facts(
+            {"Environment": f"{env.name} ({'pixels' if env.pixels else 'states'})"}
+            | {"Preset": f"{self.request.preset}, seed {settings.seed}"}
+            | facts
+            | {"Budget": " or ".join(ends) or "none: until Ctrl-C"}
+            | {"Run folder": f"{self.run.path}{resumed}"}
+            | self._board
+        )
+        self.display.say()
+
+    def policy(self, weights: Weights, steps: int) -> Policy:
+        return Policy(self.request.env, self._network, weights, steps)
+
+    def log(self, values: dict[str, float], holdup: str = "") -> None:
+        glance = self.tally.glance(holdup)
+        values = self.tally.charts() | {"charts/SPS": glance.speed} | values
+        self.metrics.scalars(glance.steps, glance.seconds, values)
+        self.display.show(glance)
+
+    def record(self, verdict: Verdict | None) -> None:
+        if verdict is None:
+            return
+        # It is logged at the policy's own step, which rises from one evaluation to the next.
+        steps, values = verdict.policy.steps, {"eval/return": verdict.score.mean}
+        values |= {f"exact/{name}": value for name, value in verdict.exact.items()}
+        self.metrics.scalars(steps, self.tally.seconds, values)
+        self.display.evaluation(
+            f"Evaluation at step {steps:,}: {Evaluation.of(verdict.score)}"
+            + ", the best" * verdict.is_best
+        )
+
+    def saver(self) -> Callable[[Snapshot, Weights], None]:
+        """Note the counters now, and return what writes them with a snapshot, on any thread."""
+        progress = {
+            "tally": self.tally.state(),
+            "judge": self.judge.state(),
+            "totals": dataclasses.asdict(self.totals),
+            "logs": self.metrics.sizes(),
+        }
+
+        def save(snapshot: Snapshot, weights: Weights) -> None:
+            if snapshot.buffer:
+                progress["tally"]["steps"] = snapshot.buffer.end
+            self.checkpoints.save(Checkpoint(snapshot, progress))
+            self.latest = self.policy(weights, progress["tally"]["steps"])
+            self.latest.save(self.run.latest)
+
+        return save
+
+    def conclude(self) -> Result:
+        """Score the best policy and write the summary. The last checkpoint is on disk by now."""
+        judge, deadline = self.judge, time.monotonic() + _GRACE_SECONDS
+        stopped = bool(self.stop)
+
+        def cancelled() -> bool:
+            return self.stop.urgent or (
+                bool(self.stop) and (not stopped or time.monotonic() > deadline)
+            )
+
+        self.display.close()
+        if self.latest and (judge.best is None or judge.best.score is None):
+            judge.keep(self.latest)
+        self._summarise(self._status(stopped))  # stands if the evaluation is cut short
+        if stopped and not self.stop.urgent:
+            self.display.say("Saved. Scoring the best policy; Ctrl-C again skips that.")
+        # A sole policy needs no picking, unless it may have reached the target.
+        contest = judge.best is not self.latest or self.request.settings.target_return is not None
+        if (
+            self.latest
+            and contest
+            and self.latest.steps > judge.last_steps
+            and not (stopped or judge.reached)
+        ):
+            self.record(judge.assess(self.latest, cancelled))
+        evaluation = judge.final(cancelled)
+        result = self._summarise(self._status(stopped), evaluation)
+        if judge.best and not self.stop:
+            pictures.log_policy(self.metrics, self.tally.steps, judge.best, judge.solver)
+        self._tell(result)
+        return result
+
+    def _status(self, stopped: bool) -> Status:
+        return "target_reached" if self.judge.reached else "stopped" if stopped else "finished"
+
+    def _summarise(
+        self, status: Status, evaluation: Evaluation | None = None, error: str | None = None
+    ) -> Result:
+        exact = self.judge.measure(self.judge.best) if self.judge.best and evaluation else {}
+        result = Result(
+            run_dir=self.run.path,
+            env=self.request.env.name,
+            status=status,
+            steps=self.tally.steps,
+            episodes=self.tally.episodes,
+            seconds=round(self.tally.seconds, 2),
+            **dataclasses.asdict(self.totals),
+            eval=evaluation,
+            success_probability=exact.pop("success_probability", None),
+            exact=exact or None,
+            error=error,
+        )
+        summary = dataclasses.asdict(result)
+        unsaid = ["run_dir", *(key for key in summary if summary[key] is None and key != "eval")]
+        write_json(self.run.summary, {key: summary[key] for key in summary if key not in unsaid})
+        return result
+
+    def _tell(self, result: Result) -> None:
+        ending = {"target_reached": "Target reached"}.get(result.status, result.status.capitalize())
+        self.display.say(f"\n{ending} after {result.steps:,} steps, in {clock(result.seconds)}.")
+        facts = {}
+        if result.eval:
+            facts |= {"Score": str(result.eval), "Protocol": result.eval.protocol}
+        if exact := result.exact:
+            if result.success_probability is not None:
+                best = exact["best_success_probability"]
+                facts["Success"] = (
+                    f"{result.success_probability:.4f} exactly; the best possible is {best:.4f}"
+                )
+            facts["Returns"] = (
+                f"{number(exact['discounted_return'])} discounted, "
+                f"{number(exact['finite_horizon_return'])} within the step limit, "
+                f"{exact['average_reward']:.4g} a step"
+            )
+            if "q_error" in exact:
+                facts["Q error"] = f"{exact['q_error']:.4g} at most"
+        self.display.facts(facts | self._next_commands(result))
+
+    def _next_commands(self, result: Result) -> dict[str, str]:
+        if self.request.env.factory or self._network.custom:
+            return {"Load": f"qfleet.load({str(self.run.path)!r})"}
+        launcher = Path(sys.argv[0]).name == "launch.py"
+        python = "python" if "VIRTUAL_ENV" in os.environ else os.path.relpath(sys.executable)
+        program = shlex.join([python, sys.argv[0]]) if launcher else "qfleet"
+        folder = shlex.quote(str(self.run.path))
+        command = " tabular" * (self.request.settings.kind == "tabular")
+        more = "" if result.status == "stopped" else f" --steps {2 * result.steps}"
+        return {
+            "Watch": f"{program} play {folder} --video play.mp4",
+            "Score again": f"{program} eval {folder}",
+            "Continue": f"{program}{command} --run-dir {folder}{more}",
+        }
+
+    def _close(self) -> None:
+        self.display.close()
+        self.judge.close()
+        if self._metrics:
+            self._metrics.close()

@@ -1,0 +1,122 @@
+"""The one schema of the settings. It validates them, and generates the flags and their help."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field
+from pydantic.fields import FieldInfo
+
+from actors.settings import ActorSettings, LakeSettings
+from learner.settings import LearnerSettings, TabularSettings
+from replay.section import Count, Section
+from replay.settings import ReplaySettings
+
+BUDGETS = ("steps", "minutes", "episodes")
+
+# They say where and how to launch, not what to learn, so a run's config.yaml leaves them out.
+LAUNCH = ("run_dir", "map", "address", "tensorboard")
+
+# What a continued run may change: budgets, how it is watched, and what it runs on.
+CHANGEABLE = (
+    *BUDGETS,
+    *LAUNCH,
+    "target_return",
+    "actors",
+    "device",
+    "checkpoint_seconds",
+    "hang_seconds",
+    "eval.episodes",
+    "eval.period",
+    "eval.share",
+    "replay.capacity",
+    "replay.memory_gb",
+    "learner.precision",
+    "learner.threads",
+)
+
+
+class EvalSettings(Section):
+    episodes: Count = Field(10, ge=10, le=1_000_000)
+    """Games in each evaluation."""
+    period: Count = Field(100_000, ge=1)
+    """Steps between evaluations; fewer once training scores near the target."""
+    share: float = Field(0.1, ge=0, le=1)
+    """The most that evaluation during training may take of the compute."""
+
+
+class Common(Section):
+    """The settings of every kind of run."""
+
+    kind: ClassVar[str]  # the command that takes them
+
+    env: str = Field(min_length=1)
+    """An Atari game, FrozenLake, GridWorld, a gymnasium id, or module:Env-v0."""
+    run_dir: str | None = None
+    """The run's folder; one that holds a run is continued. Unset: a new one under runs/."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Seeds the weights, the exploration, the sampling and the games."""
+    steps: Count | None = Field(None, ge=1)
+    """End after this many steps in total."""
+    minutes: float | None = Field(None, gt=0)
+    """End after this many minutes in total."""
+    episodes: Count | None = Field(None, ge=1)
+    """End after this many training games in total."""
+    target_return: float | None = None
+    """End once an evaluation's mean, less its standard error, reaches this."""
+    map: str | None = None
+    """A text file with your own lake, in rows of S, F, H and G."""
+    step_limit: Count | None = Field(None, ge=1, le=100_000_000)
+    """Steps after which a game is cut off. Unset: the environment's own."""
+    tensorboard: bool = False
+    """Serve TensorBoard on loopback while the run lasts."""
+    lake: LakeSettings = LakeSettings()
+    eval: EvalSettings = EvalSettings()
+
+
+class TabularRun(Common):
+    kind = "tabular"
+
+    tabular: TabularSettings = TabularSettings()
+
+
+class Settings(Common):
+    kind = "train"
+
+    observation: Literal["state", "pixels"] | None = None
+    """pixels renders the environment and treats it like Atari. Unset: what it shows by itself."""
+    sticky: float | None = Field(None, ge=0, lt=1)
+    """Chance that an Atari frame repeats the last action. Unset: what the game's name implies."""
+    actors: int | None = Field(None, ge=1, le=4096)
+    """Actors that play. Unset: fitted to the machine or cluster."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """Where the learner trains; auto takes a GPU when there is one."""
+    address: str | None = None
+    """Join the Ray cluster at HOST:PORT, or auto. Unset: start a private one."""
+    deterministic: bool = False
+    """Run all roles in turn in one process, so that a seed repeats bit for bit."""
+    checkpoint_seconds: float = Field(30.0, gt=0)
+    """Time between checkpoints."""
+    hang_seconds: float = Field(60.0, ge=5)
+    """A role that is silent for this long is taken for dead."""
+    actor: ActorSettings = ActorSettings()
+    replay: ReplaySettings = ReplaySettings()
+    learner: LearnerSettings = LearnerSettings()
+
+
+def fields(schema: type[BaseModel]) -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting, by its dotted key."""
+    for name, field in schema.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from ((f"{name}.{key}", leaf) for key, leaf in fields(type(field.default)))
+        else:
+            yield name, field
+
+
+def flatten(nested: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for key, value in nested.items():
+        if isinstance(value, dict):
+            flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
+        else:
+            flat[key] = value
+    return flat

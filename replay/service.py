@@ -1,0 +1,91 @@
+"""The replay as a Ray actor. It also passes the learner's newest weights on to the actors."""
+
+import asyncio
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from replay.batch import Batches, Feedback
+from replay.buffer import BufferState
+from replay.chunk import Chunk
+from replay.store import ReplayStatus, Store
+
+_PATIENCE = 0.25  # seconds that a call may wait for the other side before "not yet"
+
+
+class Published(NamedTuple):
+    """A reference to weights in the object store. Only their users fetch them."""
+
+    version: int
+    ref: Any
+
+
+class Receipt(NamedTuple):
+    accepted: bool
+    steps: int
+    weights: Published | None
+
+
+class ReplayService:
+    """Calls that have to wait yield to the others, so the actor itself never blocks."""
+
+    def __init__(self, make_store: Callable[[], Store]) -> None:
+        self._store = make_store()
+        self._staged: dict[int, Chunk] = {}
+        self._weights: Published | None = None
+        self._changed = asyncio.Event()
+        self._busy = 0.0
+        self._resumed = False
+
+    async def insert(self, chunk: Chunk) -> Receipt:
+        await self._wait_for(self._store.limiter.may_insert)
+        with self._working():
+            accepted = self._store.insert(chunk)
+        return Receipt(accepted, self._store.limiter.steps, self._weights)
+
+    async def sample(self, feedback: Feedback | None, weights: Published | None) -> Batches | None:
+        self._weights = weights or self._weights
+        if feedback is not None:
+            self._store.update(feedback)
+        await self._wait_for(self._store.limiter.batches_due)
+        with self._working():
+            return self._store.sample()
+
+    async def news(self) -> Receipt:
+        """What an actor needs to know before its first chunk. A resumed run has weights soon."""
+        while self._resumed and self._weights is None:
+            await asyncio.sleep(0.02)
+        return Receipt(False, self._store.limiter.steps, self._weights)
+
+    async def status(self) -> tuple[ReplayStatus, float]:
+        """The status, and the seconds spent working since the last call."""
+        busy, self._busy = self._busy, 0.0
+        return self._store.status(), busy
+
+    async def state(self, since: int) -> BufferState:
+        return self._store.state(since)
+
+    async def stage(self, chunks: dict[int, Chunk]) -> None:
+        """Take saved chunks, a few at a time, so that they need not fit in the object store."""
+        self._staged |= chunks
+
+    async def restore(self, state: BufferState, samples: int) -> None:
+        chunks, self._staged = self._staged, {}
+        self._resumed = samples > 0
+        self._store.restore(dataclasses.replace(state, chunks=chunks), samples)
+
+    async def _wait_for(self, ready: Callable[[], object]) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE):
+                while not ready():
+                    self._changed.clear()
+                    await self._changed.wait()
+
+    @contextlib.contextmanager
+    def _working(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self._busy += time.perf_counter() - started
+        self._changed.set()
