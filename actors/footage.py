@@ -23,7 +23,7 @@ class Shot(NamedTuple):
 
 
 class Camera:
-    """ALE's vector environment cannot render, so a twin with the same seed plays along in colour."""
+    """ALE's vector environment cannot render, so a twin of the same seed plays in colour."""
 
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec

@@ -11,7 +11,7 @@ _ROWS, _COLUMNS, _GOAL, _PRIZE = 2, 3, 2, 100.0
 _CELL = 96  # pixels
 
 
-class GridWorld(gym.Env[int, int]):
+class GridWorld(gym.Env[Any, Any]):
     """States 0 to 5 are s1 to s6. A game starts anywhere but in the goal."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012

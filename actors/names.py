@@ -15,7 +15,7 @@ _LAKE_ENTRY = "gymnasium.envs.toy_text.frozen_lake:FrozenLakeEnv"
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name.lower().replace("\N{MULTIPLICATION SIGN}", "x"))
+    return re.sub(r"'s\b|[^a-z0-9]", "", name.lower().replace("\N{MULTIPLICATION SIGN}", "x"))
 
 
 def _title(rom: str) -> str:

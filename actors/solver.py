@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -21,12 +21,12 @@ class Solver:
 
     def __init__(self, spec: EnvSpec, env: GymEnv, gamma: float, hole_penalty: float) -> None:
         self._spec, self._env, self._gamma = spec, env, gamma
-        self._game: Any = env.env.unwrapped
+        self._game = cast(Any, env.env.unwrapped)
         start = getattr(self._game, "initial_state_distrib", None)
         if start is None:
             starts = [env.reset(seed) for seed in range(_RESETS)]
             start = np.bincount(starts, minlength=len(self._game.P)) / _RESETS
-        outcomes = [
+        outcomes: list[Any] = [
             (state, action, *outcome)
             for state in range(len(start))
             for action in range(env.spaces.actions)

@@ -5,8 +5,9 @@ actor:
   clip_rewards: true
   life_ends_target: true
 replay:
-  n_step: 8
-  priority_alpha: 0.6
+  ratio: 3
+  n_step: 5
+  priority_alpha: 0.8
 learner:
   network: small
   centre: true
@@ -14,4 +15,6 @@ learner:
   dueling: true
   loss: hl-gauss
   lr: 1e-3
+  adam_eps: 1e-5
   target_period: 50
+  average: 50

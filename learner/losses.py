@@ -29,9 +29,10 @@ def huber(output: Tensor, target: Tensor, support: Tensor) -> Tensor:
 
 
 def hl_gauss(output: Tensor, target: Tensor, support: Tensor) -> Tensor:
-    """Cross-entropy of logits [B, bins] with a Gaussian around the target (Farebrother et al. 2024).
+    """Cross-entropy of logits [B, bins] with a Gaussian around the target.
 
-    `support` holds the bins' centres, and the Gaussian's deviation is three quarters of a bin.
+    `support` holds the bins' centres, and the Gaussian's deviation is three quarters of a bin
+    (Farebrother et al. 2024).
     """
     width = support[1] - support[0]
     edges = torch.cat([support[:1] - width / 2, support + width / 2])

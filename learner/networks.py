@@ -6,31 +6,44 @@ from torch import Tensor, nn
 
 from learner.spec import NetworkSpec, Weights
 
-_CENTRED_SCALE = 1 / 32
+_MOTION_SCALE, _STILL_SCALE = 1 / 8, 1 / 32
 
 
-class PixelScaler(nn.Module):
-    """uint8 [B, S, H, W] to floats, channels last. Its numbers travel with the weights."""
+class Centre(nn.Module):
+    """uint8 [B, S, H, W] to floats, channels last, less a background kept with the weights."""
 
-    centre: Tensor
-    scale: Tensor
+    background: Tensor
 
     def __init__(self, stack: int, height: int, width: int) -> None:
         super().__init__()
-        self.register_buffer("centre", torch.zeros(height, width, stack))
-        self.register_buffer("scale", torch.tensor(1 / 255))
-
-    def calibrate(self, frames: Tensor) -> None:
-        """Take the background out, so that the few pixels that move are what the network sees."""
-        self.centre.copy_(frames.float().mean(dim=0).unsqueeze(-1))
-        self.scale.fill_(_CENTRED_SCALE)
+        self.register_buffer("background", torch.zeros(height, width, stack))
 
     def forward(self, obs: Tensor) -> Tensor:
-        device = obs.device.type
-        dtype = torch.bfloat16 if torch.is_autocast_enabled(device) else torch.float32
+        dtype = torch.bfloat16 if torch.is_autocast_enabled(obs.device.type) else torch.float32
         # Interleaving the bytes is three times faster than a cast to channels-last.
         pixels = torch.stack(obs.unbind(1), dim=-1).to(dtype)
-        return pixels.sub_(self.centre.to(dtype)).mul_(self.scale).permute(0, 3, 1, 2)
+        return pixels.sub_(self.background.to(dtype)).permute(0, 3, 1, 2)
+
+
+class MixingConv2d(nn.Conv2d):
+    """A convolution over a fixed mix of the frames. It mixes the kernel, which is far smaller."""
+
+    mix: Tensor
+
+    def __init__(self, frames: int, filters: int, kernel: int, stride: int) -> None:
+        super().__init__(frames, filters, kernel, stride)
+        self.register_buffer("mix", torch.eye(frames) / 255)
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight = (self.weight.permute(0, 2, 3, 1) @ self.mix).permute(0, 3, 1, 2)
+        return nn.functional.conv2d(input, weight, self.bias, self.stride)
+
+
+class Scale(nn.Module):
+    """Takes the place of the mix in front of a user's encoder."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x / 255
 
 
 class Flatten(nn.Module):
@@ -40,10 +53,15 @@ class Flatten(nn.Module):
         return (x.permute(0, 2, 3, 1) if x.ndim == 4 else x).flatten(1)
 
 
-def _convolutions(spec: NetworkSpec) -> nn.Module:
+def _encoder(spec: NetworkSpec) -> nn.Sequential:
     layers, channels = nn.Sequential(), spec.obs_shape[0]
-    for filters, kernel, stride in spec.convolutions:
-        layers.extend([nn.Conv2d(channels, filters, kernel, stride), nn.ELU(inplace=True)])
+    if spec.pixels:
+        layers.append(Centre(*spec.obs_shape))
+    if spec.encoder:
+        return layers.extend([Scale()] * spec.pixels + [spec.encoder()])
+    for index, (filters, kernel, stride) in enumerate(spec.convolutions):
+        convolution = (nn.Conv2d if index else MixingConv2d)(channels, filters, kernel, stride)
+        layers.extend([convolution, nn.ELU(inplace=True)])
         channels = filters
     return layers
 
@@ -54,10 +72,9 @@ class QNetwork(nn.Module):
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         self.spec = spec
-        self.scaler = PixelScaler(*spec.obs_shape) if spec.pixels else nn.Identity()
-        self.encoder = spec.encoder() if spec.encoder else _convolutions(spec)
+        self.encoder = _encoder(spec)
         with torch.no_grad():
-            width = self.encoder(self.scaler(torch.zeros(2, *spec.obs_shape)))[0].numel()
+            width = self.encoder(torch.zeros(2, *spec.obs_shape))[0].numel()
 
         self.dense = nn.Sequential(Flatten())
         for units in spec.dense:
@@ -74,9 +91,23 @@ class QNetwork(nn.Module):
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    def calibrate(self, frames: Tensor) -> None:
+        """Make the few pixels that move what the network sees, given typical `frames` [N, H, W].
+
+        Their median is taken off, and the first layer gets the changes from frame to frame,
+        amplified, beside the newest frame. Nothing is lost: the mix is invertible.
+        """
+        for layer in self.encoder:
+            if isinstance(layer, Centre):
+                layer.background.copy_(frames.cpu().median(dim=0).values.unsqueeze(-1))
+            if isinstance(layer, MixingConv2d):
+                same = torch.eye(layer.in_channels)
+                changes = same[:-1] - same[1:]
+                layer.mix.copy_(torch.cat([changes * _MOTION_SCALE, same[-1:] * _STILL_SCALE]))
+
     def outputs(self, obs: Tensor) -> Tensor:
         """[B, actions, bins]: Q-values where there is one bin, otherwise logits."""
-        features = self.dense(self.encoder(self.scaler(obs)))
+        features = self.dense(self.encoder(obs))
         # The gaps between actions are too fine for bf16.
         with torch.autocast(obs.device.type, enabled=False):
             out: Tensor = self.head(features.float()).unflatten(1, (-1, self.spec.bins))

@@ -17,7 +17,7 @@ class LearnerSettings(Section):
     dueling: bool = False
     """Split Q into a state's value and each action's advantage."""
     centre: bool = False
-    """Subtract the warm-up's typical frame from pixels, rather than only divide them by 255."""
+    """Take the warm-up's background off pixels and amplify motion, rather than divide by 255."""
     loss: Literal["huber", "squared", "hl-gauss"] = "huber"
     """hl-gauss turns the regression into a classification over bins of value."""
     bins: int = Field(51, ge=2, le=1024)

@@ -9,10 +9,12 @@ from torch import Tensor
 
 from learner import hardware
 from learner.losses import LOSSES, td_target
-from learner.networks import PixelScaler, QNetwork, to_numpy
+from learner.networks import QNetwork, to_numpy
 from learner.settings import LearnerSettings
 from learner.spec import NetworkSpec, Weights, part_of
 from replay.batch import Batches, Feedback
+
+_CALIBRATION_FRAMES = 500
 
 
 @dataclass
@@ -39,6 +41,9 @@ class Trainer:
         self._optimizer = torch.optim.Adam(
             self.online.parameters(), settings.lr, eps=settings.adam_eps, fused=True
         )
+        self._parameters: dict[QNetwork, list[Tensor]] = {
+            network: list(network.parameters()) for network in self._networks().values()
+        }
         suits_bf16 = spec.pixels and hardware.has_bf16(self._device)
         self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and suits_bf16)
         self.updates = self.samples = self._published = 0
@@ -50,8 +55,9 @@ class Trainer:
     def train(self, batches: Batches) -> Feedback:
         """One update for each minibatch. The host waits for the device only at the end."""
         frames, *columns = (torch.from_numpy(part).to(self._device) for part in batches[:-1])
-        if not self.updates:
-            self._calibrate(frames[1:])
+        if not self.updates and self._settings.centre and self.online.spec.pixels:
+            for network in self._networks().values():
+                network.calibrate(frames[1 :: len(frames) // _CALIBRATION_FRAMES + 1])
 
         def stacks(indices: Tensor) -> Tensor:
             return frames.index_select(0, indices.flatten()).view(-1, *self.online.spec.obs_shape)
@@ -143,16 +149,10 @@ class Trainer:
     def _copy(self) -> QNetwork:
         return copy.deepcopy(self.online).eval().requires_grad_(False)
 
-    def _calibrate(self, frames: Tensor) -> None:
-        for network in self._networks().values():
-            if self._settings.centre and isinstance(network.scaler, PixelScaler):
-                network.scaler.calibrate(frames)
-
     def _follow(self, network: QNetwork, rate: float) -> None:
         """Move a copy toward the online network."""
         if network is not self.online:
-            ours, theirs = list(network.parameters()), list(self.online.parameters())
-            torch._foreach_lerp_(ours, theirs, rate)  # type: ignore[arg-type]
+            torch._foreach_lerp_(self._parameters[network], self._parameters[self.online], rate)
             if self.online.spec.custom:  # it may keep running statistics
                 for buffer, source in zip(network.buffers(), self.online.buffers(), strict=True):
                     buffer.copy_(source)

@@ -28,7 +28,7 @@ def checked(path: Path, *suffixes: str) -> Path:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a file to fill. Readers, a crash and a full disk see the old one or the whole new one."""
+    """Yields a file to fill. A crash or a full disk leaves the old one or the whole new one."""
     partial = path.with_name(path.name + PARTIAL)
     try:
         yield partial

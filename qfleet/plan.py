@@ -25,6 +25,7 @@ GB = 1e9
 _PROCESS = 0.35 * GB  # one that has imported torch
 _RAY = 0.5 * GB  # Ray's own processes, and the replay actor before it holds anything
 _SMALLEST_FRAME = 150  # bytes: what the plainest pictures compress to
+_UPDATE_COPIES = 20  # of a minibatch's bytes, as floats and activations
 _MOST_ACTORS = 32
 _CORES_PER_ACTOR = 4  # with a learner on the CPU, which takes three times an actor's work
 _MOST_THREADS = 8
@@ -126,11 +127,16 @@ def _replay_budget(
     if on_cluster:  # the fleet fits the budget to the learner's node
         return (replay.memory_gb or math.inf) * GB
 
+    layout, actor = request.spaces.layout, settings.actor
+    rows = layout.stack + actor.chunk_steps + replay.n_step
     processes = _PROCESS if settings.deterministic else _RAY + _PROCESS * (actors + 2)
+    processes += actors * actor.envs * rows * layout.frame_bytes * 2  # chunks being written
+    processes += settings.learner.batch_size * layout.stack * layout.frame_bytes * _UPDATE_COPIES
     if processes >= machine.memory:
         raise QfleetError(
             f"this run needs {processes / GB:.1f} GB of memory before any replay, and "
-            f"{machine.memory / GB:.1f} GB is free; lower --actors, or use --deterministic."
+            f"{machine.memory / GB:.1f} GB is free; lower --actors, actor.envs or "
+            "learner.batch_size, or use --deterministic."
         )
     free = (machine.memory - processes) / 2  # a resume holds the chunks twice for a moment
     if replay.memory_gb and replay.memory_gb * GB > 2 * free:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
 from actors import lakemap
+from actors.settings import LakeSettings
 from actors.spec import EnvError, EnvSpec, Spaces
 from qfleet import config
 from qfleet.config import Layer, S
@@ -39,10 +40,11 @@ def resolve(
     if source and Path(source).expanduser().exists() and source not in config.presets():
         layers.insert(0, config.read_layer(schema, Path(source).expanduser()))
         preset = layers[0].preset
+    given = config.merge(layers)
     if preset:
         layers.insert(0, config.read_preset(schema, preset))
 
-    run_dir = config.merge(layers).get("run_dir")
+    run_dir = given.get("run_dir")
     run = RunDir(run_dir) if run_dir else None
     stored = _stored_layer(schema, run) if run and run.holds_run() else None
     if stored:
@@ -61,6 +63,10 @@ def resolve(
         preset = _default_preset(schema, env, spaces)
         settings = _with_map(config.validate(schema, [config.read_preset(schema, preset), *layers]))
     settings = settings.model_copy(update={"env": env.name})
+    if env.kind != "lake" and settings.lake.hole_penalty:
+        if "lake.hole_penalty" in given:
+            raise QfleetError(f"lake.hole_penalty is for FrozenLake, not {env.name}.")
+        settings = settings.model_copy(update={"lake": LakeSettings()})  # it was a preset's
     if run and stored:
         config.check_unchanged(config.validate(schema, [stored]), settings, run.path)
     return Request(settings, env, spaces, preset or "the run's own")
@@ -108,7 +114,7 @@ def _environment(settings: Common, factory: EnvFactory | None) -> tuple[EnvSpec,
             env = EnvSpec(settings.env, "factory", settings.env, factory=factory)
         else:
             env = names.find(settings.env)
-        if env.kind != "lake" and lake != type(lake)():
+        if env.kind != "lake" and (lake.rows or lake.slippery is not None):
             raise EnvError(f"--map and the lake settings are for FrozenLake, not {env.name}.")
         if env.kind != "atari" and sticky:
             raise EnvError(f"sticky actions are for Atari games, not {env.name}.")

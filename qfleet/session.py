@@ -102,9 +102,10 @@ class Session:
         ends = [f"{amount:,.10g} {unit}" for amount, unit in amounts if amount]
         if settings.target_return is not None:
             ends.append(f"a score of {settings.target_return:g}")
+        shows = "Atari" if env.kind == "atari" else "pixels" if env.pixels else "states"
         resumed = f", continued from step {self.tally.steps:,}" if self.tally.steps else ""
         self.display.facts(
-            {"Environment": f"{env.name} ({'pixels' if env.pixels else 'states'})"}
+            {"Environment": f"{env.name} ({shows})"}
             | {"Preset": f"{self.request.preset}, seed {settings.seed}"}
             | facts
             | {"Budget": " or ".join(ends) or "none: until Ctrl-C"}
@@ -212,7 +213,7 @@ class Session:
     def _tell(self, result: Result) -> None:
         ending = {"target_reached": "Target reached"}.get(result.status, result.status.capitalize())
         self.display.say(f"\n{ending} after {result.steps:,} steps, in {clock(result.seconds)}.")
-        facts = {}
+        facts: dict[str, str] = {}
         if result.eval:
             facts |= {"Score": str(result.eval), "Protocol": result.eval.protocol}
         if exact := result.exact:

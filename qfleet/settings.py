@@ -113,7 +113,7 @@ def fields(schema: type[BaseModel]) -> Iterator[tuple[str, FieldInfo]]:
 
 
 def flatten(nested: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, dict):
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}

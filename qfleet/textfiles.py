@@ -39,12 +39,15 @@ def read_yaml(path: Path) -> dict[str, tuple[str, int]]:
 
     try:
         for event in yaml.parse(read_text(path).expandtabs(2), yaml.SafeLoader):
-            line = event.start_mark.line + 1
+            line = event.start_mark.line + 1 if event.start_mark else 1
             if isinstance(event, yaml.MappingStartEvent):
                 if len(keys) > 1 or None in keys:
                     raise refuse("settings nest one level deep at most")
                 keys.append(None)
+                count = len(entries)
             elif isinstance(event, yaml.MappingEndEvent):
+                if len(keys) > 1 and len(entries) == count:  # `key: {}` is `key:`
+                    entries[str(keys[0])] = "", line
                 keys = [None] * (len(keys) - 1)
             elif isinstance(event, yaml.SequenceStartEvent):
                 raise refuse("no setting takes a list")

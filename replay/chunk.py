@@ -57,7 +57,7 @@ class Chunk:
         return cls(lanes.shape[1], transitions.tobytes(), offsets.tobytes(), b"".join(blocks))
 
     def unpack(self, indices: list[int], out: np.ndarray) -> None:
-        """Decode the frames at ascending `indices` into `out`, uint8 [len(indices), frame bytes]."""
+        """Decode the frames at ascending `indices` into `out`, uint8 [N, frame bytes]."""
         offsets, payload = memoryview(self.offsets).cast("I"), self.payload
 
         def block(index: int) -> np.ndarray:

@@ -1,0 +1,24 @@
+PYTHON ?= python3
+ARGS ?= --env Pong
+BIN := .venv/bin
+
+.PHONY: run test lint setup
+
+run: setup
+	@$(BIN)/python launch.py $(ARGS)
+
+test: lint
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/.ready
+
+.venv/.ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	@touch $@

@@ -1,0 +1,92 @@
+"""Measures the replay alone: memory, sampling, and the cost of checkpoints.
+
+    python -m benchmarks.replay --capacity 1000000 [--env Pong] [--policy RUN]
+
+It plays a few thousand real steps, and fills the buffer twice over with fresh copies of them.
+"""
+
+import argparse
+import itertools
+import pickle
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+import qfleet
+from actors.collector import Collector
+from benchmarks.common import hardware
+from qfleet.checkpoints import Checkpoint, Checkpoints, Snapshot
+from qfleet.machine import Machine
+from qfleet.plan import make_plan
+from qfleet.request import resolve
+from qfleet.settings import Settings
+from replay.buffer import Buffer
+
+_PLAYED = 40_000  # steps
+_INTERVAL = 40_000  # steps between two checkpoints: about 30 s of training
+
+
+def timed(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--env", default="Pong")
+    parser.add_argument("--capacity", type=int, default=1_000_000)
+    parser.add_argument("--policy", help="A run of the default preset, to play in place of chance.")
+    options = parser.parse_args()
+
+    request = resolve(Settings, {"env": options.env, "replay.capacity": options.capacity}, None)
+    plan = make_plan(request, Machine.measure(Path()), on_cluster=False)
+    collector, settings = Collector(plan.collector, 0, 1), plan.settings
+    if options.policy:
+        collector.load(qfleet.load(options.policy).weights, version=1)
+    steps = (collector.step(settings.actor.epsilon_steps) for _ in range(_PLAYED // settings.actor.envs))
+    # Chunks reach the replay actor pickled, so each is unpickled into memory of its own.
+    chunks = map(pickle.loads, itertools.cycle([pickle.dumps(chunk) for chunk in steps if chunk]))
+
+    def fill(until: int) -> None:
+        while buffer.end < until:
+            buffer.add(next(chunks))
+
+    print(f"{options.env}, capacity {options.capacity:,}  ({hardware()})")
+    process = psutil.Process()
+    before = process.memory_info().rss
+    buffer = Buffer(settings.replay, request.spaces.layout, seed=0)
+    for fills in (1, 1.5, 2, 3):
+        fill(int(fills * options.capacity))
+        grown = process.memory_info().rss - before
+        print(
+            f"filled {fills} times: {buffer.nbytes / len(buffer):.0f} bytes a transition by its own "
+            f"count, {grown / len(buffer):.0f} by the process's memory"
+        )
+    seconds = timed(lambda: [len(buffer.sample(6, 64).ids) for _ in range(200)])
+    print(f"sampling, decoded: {seconds / (200 * 6 * 64) * 1e6:.1f} us a sample")
+
+    learner = plan.make_trainer("cpu").state()
+    with tempfile.TemporaryDirectory() as folder:
+        checkpoints = Checkpoints(Path(folder))
+
+        def save() -> None:
+            checkpoints.save(Checkpoint(Snapshot(learner, buffer.state(checkpoints.saved_until)), {}))
+
+        print(f"checkpoint of everything: {timed(save):.2f} s")
+        fill(buffer.end + _INTERVAL)
+        print(f"checkpoint {_INTERVAL:,} steps later: {timed(save):.2f} s")
+
+        def restore() -> None:
+            loaded = checkpoints.load(print)
+            assert loaded and loaded.snapshot.buffer  # noqa: PT018
+            Buffer(settings.replay, request.spaces.layout, seed=0).restore(loaded.snapshot.buffer)
+
+        print(f"reading it back: {timed(restore):.2f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,16 @@
+# Mnih et al. 2013, "Playing Atari with Deep Reinforcement Learning", Algorithm 1.
+steps: 10_000_000
+eval:
+  period: 250_000
+actor:
+  epsilon_steps: 1_000_000
+  epsilon_end: 0.1
+  clip_rewards: true
+replay:
+  ratio: 32
+learner:
+  network: dqn2013
+  loss: squared
+  batch_size: 32
+  lr: 1e-4
+  target_period: 1

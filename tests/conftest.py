@@ -1,0 +1,35 @@
+import sys
+
+import pytest
+import torch
+from hypothesis import settings
+
+from qfleet import cli
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs the command line in this process, and returns what it printed."""
+
+    def run(*words, status=0):
+        monkeypatch.setattr(sys, "argv", ["qfleet", *map(str, words)])
+        monkeypatch.setattr(sys, "path", sys.path.copy())
+        code = 0
+        try:
+            cli.main()
+        except SystemExit as exit:
+            code = exit.code
+        out, err = capsys.readouterr()
+        assert code == status, out + err
+        return err if status else out
+
+    return run

@@ -1,0 +1,173 @@
+"""Checkpoints and repeatability, in lockstep."""
+
+import errno
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import ROOT, plan_for, summary
+
+import qfleet
+from qfleet.checkpoints import Checkpoint, Checkpoints
+from qfleet.lockstep import Lockstep
+
+SMALL = {
+    "deterministic": True,
+    "device": "cpu",
+    "quiet": True,
+    "eval": {"episodes": 10},
+    "replay": {"warmup": 200, "ratio": 2, "capacity": 1500, "priority_alpha": 0.5},
+}
+
+
+def train(steps, run="run", env="CartPole", **more):
+    return qfleet.train(env, steps=steps, run_dir=run, **SMALL | more)
+
+
+def newest(run="run"):
+    return Checkpoints(Path(run, "checkpoints")).load(pytest.fail).snapshot
+
+
+def damage(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("env", "more"), [("CartPole", {}), ("Pong", {"step_limit": 30, "actor": {"envs": 2}})]
+)
+def test_a_seed_gives_the_same_bits_with_several_actors(env, more):
+    files = []
+    for run, seed in (("a", 1), ("b", 1), ("c", 2)):
+        assert train(1200, run, env, seed=seed, actors=2, **more).updates > 10
+        files.append(Path(run, "latest.safetensors").read_bytes())
+    assert files[0] == files[1]
+    assert qfleet.load("a").weights["head.weight"].tolist() != qfleet.load("c").weights["head.weight"].tolist()
+
+
+def test_a_checkpoint_holds_everything():
+    plan = plan_for("CartPole", **{key: SMALL[key] for key in SMALL if key != "quiet"})
+    first, checkpoints = Lockstep(plan, None), Checkpoints(Path("checkpoints"))
+    for _ in range(12):
+        first.advance()
+        checkpoints.save(Checkpoint(first.snapshot(checkpoints.saved_until)(), {}))
+    second = Lockstep(plan, Checkpoints(Path("checkpoints")).load(pytest.fail).snapshot)
+
+    assert second.store.status() == first.store.status()
+    for twin in (first, second):  # the same draws, priorities, target network and optimiser
+        twin.store.limiter.samples -= 2000
+        twin._learn()
+    np.testing.assert_equal(second.trainer.state(), first.trainer.state())
+    # Old data is cleared away: 6,000 steps were saved, and 1,500 are held.
+    assert len(list(Path("checkpoints").glob("state-*"))) == 2
+    assert len(list(Path("checkpoints").glob("replay-*"))) <= 4
+
+
+def test_the_score_does_not_dip_after_a_resume():
+    more = {"env": "scripted:Bandit-v0", "actor": {"epsilon_steps": 1000, "epsilon_end": 0}}
+    more |= {"replay": {"warmup": 200, "ratio": 32}, "learner": {"average": 1}}
+    train(4000, **more)
+    before = len(Path("run/metrics.jsonl").read_text().splitlines())
+    train(6000, **more)
+    after = map(json.loads, Path("run/metrics.jsonl").read_text().splitlines()[before - 2 :])
+    assert {row["charts/return_last_100"] for row in after if "charts/return_last_100" in row} == {1}
+
+
+def test_a_finished_run_is_not_trained_again():
+    first = train(1000)
+    again = train(1000)
+    assert (again.steps, again.updates, again.eval) == (first.steps, first.updates, first.eval)
+
+
+def test_a_damaged_checkpoint_falls_back_and_says_so(capsys):
+    halfway = train(1000)
+    train(2000)
+    damage(max(Path("run/checkpoints").glob("state-*")))
+    assert train(2500, quiet=False).steps >= 2500
+    said = capsys.readouterr().out
+    assert "is damaged; falling back" in said
+    assert f"continued from step {halfway.steps:,}" in said
+
+
+def test_damage_to_old_replay_costs_only_that_replay(capsys):
+    train(500)
+    steps = train(1000).steps
+    damage(min(Path("run/checkpoints").glob("replay-*")))
+    result = train(1200, quiet=False)
+    assert f"continued from step {steps:,}" in capsys.readouterr().out
+    assert 0 < result.replay_transitions < result.steps
+
+
+def test_a_run_with_no_whole_checkpoint_is_left_alone():
+    train(500)
+    for path in Path("run/checkpoints").glob("state-*"):
+        path.write_bytes(path.read_bytes()[:100])
+    metrics = Path("run/metrics.jsonl").read_bytes()
+    with pytest.raises(qfleet.QfleetError, match=r"every checkpoint in .* is damaged"):
+        train(1000)
+    assert Path("run/metrics.jsonl").read_bytes() == metrics
+    assert summary("run")["status"] == "finished"
+
+
+def test_a_full_disk_harms_no_checkpoint(monkeypatch):
+    steps, write = train(1000).steps, Path.write_bytes
+
+    def write_half(path, data):
+        if path.name.startswith("state-"):
+            write(path, data[: len(data) // 2])
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return write(path, data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", write_half)
+        with pytest.raises(qfleet.QfleetError, match="No space left"):
+            train(2000)
+    assert newest().buffer.end == steps
+    assert not list(Path("run").rglob("*.partial"))
+    assert train(2000).status == "finished"
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("Reward", "a reward"), ("Observation", "an observation")])
+def test_what_is_not_finite_never_reaches_a_checkpoint(fault, cause):
+    with pytest.raises(qfleet.QfleetError, match=f"gave {cause} that is not finite"):
+        train(5000, env=f"scripted:Faulty{fault}-v0", checkpoint_seconds=0.001)
+    snapshot = newest()
+    assert snapshot.buffer.end > 0
+    assert all(np.isfinite(array).all() for array in snapshot.learner.values())
+    assert all(np.isfinite(chunk.transitions["reward"]).all() for chunk in snapshot.buffer.chunks.values())
+
+
+def test_a_runs_config_starts_the_same_run_anew():
+    Path("lake.txt").write_text("SFH\nFFG")
+    train(1000, env="FrozenLake", map="lake.txt", seed=3)
+    Path("lake.txt").unlink()
+    again = qfleet.train(config="run/config.yaml", quiet=True)
+    assert again.run_dir.parent == Path("runs")
+    assert (again.run_dir / "best.safetensors").read_bytes() == Path("run/best.safetensors").read_bytes()
+
+
+def test_a_newer_format_is_refused():
+    train(500)
+    Path("run/run.json").write_text('{"qfleet_format": 2, "kind": "train"}')
+    with pytest.raises(qfleet.QfleetError, match="newer qfleet"):
+        qfleet.load("run")
+
+
+@pytest.mark.parametrize("name", ["pixels", "table"])
+def test_run_folders_of_format_1_open_whole(name, command):
+    """The stored folders are never regenerated: they stand for what users have on their disks."""
+    shutil.copytree(ROOT / "tests/format-1" / name, "run")
+    before, expected = summary("run"), json.loads(Path("run/expected.json").read_text())
+    policy = qfleet.load("run")
+    obs = np.arange(4 * 84 * 84).astype(np.uint8).reshape(4, 84, 84) if name == "pixels" else 1
+    assert policy.q_values(obs) == pytest.approx(expected["q_values"], abs=1e-3)
+    command("report", "run", "--out", "report.html")
+
+    output = command(*["tabular"] * (name == "table"), "--run-dir", "run", "--steps", before["steps"] + 100)
+    assert f"continued from step {before['steps']:,}" in output
+    after = summary("run")
+    assert after["updates"] > before["updates"]
+    assert after["replay_transitions"] == (after["steps"] if name == "pixels" else 0)
