@@ -44,7 +44,9 @@ def main() -> None:
             times.append(time.monotonic() - started)
 
             summary = read_json(RunDir(run).summary)
-            line = f"seed {seed}: {summary['status']} in {times[-1]:.1f} s, {summary['steps']:,} steps"
+            line = (
+                f"seed {seed}: {summary['status']} in {times[-1]:.1f} s, {summary['steps']:,} steps"
+            )
             line += f", score {summary['eval']['mean']:.4g}"
             if "success_probability" in summary:
                 line += f", exactly {summary['success_probability']:.4f}"

@@ -47,7 +47,9 @@ def main() -> None:
     collector, settings = Collector(plan.collector, 0, 1), plan.settings
     if options.policy:
         collector.load(qfleet.load(options.policy).weights, version=1)
-    steps = (collector.step(settings.actor.epsilon_steps) for _ in range(_PLAYED // settings.actor.envs))
+    steps = (
+        collector.step(settings.actor.epsilon_steps) for _ in range(_PLAYED // settings.actor.envs)
+    )
     # Chunks reach the replay actor pickled, so each is unpickled into memory of its own.
     chunks = map(pickle.loads, itertools.cycle([pickle.dumps(chunk) for chunk in steps if chunk]))
 
@@ -63,8 +65,8 @@ def main() -> None:
         fill(int(fills * options.capacity))
         grown = process.memory_info().rss - before
         print(
-            f"filled {fills} times: {buffer.nbytes / len(buffer):.0f} bytes a transition by its own "
-            f"count, {grown / len(buffer):.0f} by the process's memory"
+            f"filled {fills} times: {buffer.nbytes / len(buffer):.0f} bytes a transition by its "
+            f"own count, {grown / len(buffer):.0f} by the process's memory"
         )
     seconds = timed(lambda: [len(buffer.sample(6, 64).ids) for _ in range(200)])
     print(f"sampling, decoded: {seconds / (200 * 6 * 64) * 1e6:.1f} us a sample")
@@ -74,7 +76,9 @@ def main() -> None:
         checkpoints = Checkpoints(Path(folder))
 
         def save() -> None:
-            checkpoints.save(Checkpoint(Snapshot(learner, buffer.state(checkpoints.saved_until)), {}))
+            checkpoints.save(
+                Checkpoint(Snapshot(learner, buffer.state(checkpoints.saved_until)), {})
+            )
 
         print(f"checkpoint of everything: {timed(save):.2f} s")
         fill(buffer.end + _INTERVAL)

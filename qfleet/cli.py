@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs late, so help and refusals are instant."""
 
-import argparse
 import dataclasses
 import json
 import os
@@ -13,9 +12,10 @@ from typing import Any
 from actors.spec import EnvError
 from qfleet import api, config, outputs
 from qfleet.errors import QfleetError, RunFailed
-from qfleet.flags import Parser
+from qfleet.flags import Parser, count
 from qfleet.policy import Policy
 from qfleet.settings import Common, Settings, TabularRun
+from qfleet.submit.command import submit
 
 _DESCRIPTION = """Train a deep Q-network with a fleet of Ray actors:  qfleet --env Pong
 
@@ -51,23 +51,12 @@ def tabular(words: list[str]) -> None:
     _learn(parser, TabularRun, words)
 
 
-def _count(lowest: int, highest: int) -> Callable[[str], int]:
-    def read(text: str) -> int:
-        if not text.isdecimal() or not lowest <= int(text) <= highest:
-            raise argparse.ArgumentTypeError(
-                f"expected a whole number from {lowest} to {highest:,}"
-            )
-        return int(text)
-
-    return read
-
-
 def _policy_parser(command: str, plays: bool = True) -> Parser:
     parser = _parser(command)
     parser.add_argument("run", help="A run folder, or a policy's .safetensors file.")
     parser.add_argument("--latest", action="store_true", help="The latest policy, not the best.")
     if plays:
-        parser.add_argument("--seed", type=_count(0, 2**63), default=0, help="Deals the games.")
+        parser.add_argument("--seed", type=count(0, 2**63), default=0, help="Deals the games.")
         parser.add_argument("--sticky", action="store_true", help="Atari: with sticky actions.")
         parser.add_argument("--env", help="Repeat the run's module:Env-v0 to allow its import.")
     return parser
@@ -84,7 +73,7 @@ def evaluate(words: list[str]) -> None:
     """Score a run's best policy on new games."""
     parser = _policy_parser("eval")
     parser.add_argument(
-        "--episodes", type=_count(1, 1_000_000), help="Default: 30 from pixels, else 1,000."
+        "--episodes", type=count(1, 1_000_000), help="Default: 30 from pixels, else 1,000."
     )
     parser.add_argument("--json", action="store_true", help="Print JSON.")
     options = parser.read(words)
@@ -103,7 +92,7 @@ def play(words: list[str]) -> None:
     parser = _policy_parser("play")
     parser.add_argument("--video", type=Path, required=True, help="An .mp4 or .gif file.")
     parser.add_argument(
-        "--steps", type=_count(1, 10**6), help="Stop early. Default: one game, or 900 in a GIF."
+        "--steps", type=count(1, 10**6), help="Stop early. Default: one game, or 900 in a GIF."
     )
     options = parser.read(words)
     target = outputs.checked(options["video"], ".mp4", ".gif")
@@ -145,6 +134,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "play": play,
     "export": export,
     "report": report,
+    "submit": submit,
 }
 
 

@@ -3,6 +3,7 @@
 import argparse
 import types
 import typing
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from qfleet.config import suggest
@@ -53,6 +54,17 @@ class Parser(argparse.ArgumentParser):
                 help=(field.description or "").replace("%", "%%"),
                 **({"nargs": "?", "const": "true"} if kind == "true|false" else {}),
             )
+
+
+def count(lowest: int, highest: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not text.isdecimal() or not lowest <= int(text) <= highest:
+            raise argparse.ArgumentTypeError(
+                f"expected a whole number from {lowest} to {highest:,}"
+            )
+        return int(text)
+
+    return read
 
 
 def kind_of(annotation: Any) -> str:

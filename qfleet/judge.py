@@ -18,7 +18,7 @@ from qfleet.rundir import RunDir
 from qfleet.settings import Common
 from qfleet.tally import Tally
 
-_NEAR = 0.7  # of the way from the first scores to the target
+_NEAR = 0.8  # of the way from the first scores to the target
 _PICKING, _FINAL = 1, 2  # streams of games; `qfleet eval` has a third
 
 
@@ -56,7 +56,8 @@ class Judge:
         Without `core_seconds` the cost is counted in steps, which a seed repeats.
         """
         settings, since = self._settings.eval, tally.steps - self.last_steps
-        if since < settings.period and not (since > 0 and self._is_near(tally)):
+        period = settings.period if self.last_steps else settings.period / 5  # an early first look
+        if since < period and not (since > 0 and self._is_near(tally)):
             return False
         costs, total = (
             (self._steps, tally.steps) if core_seconds is None else (self._seconds, core_seconds)

@@ -30,6 +30,7 @@ class Request(Generic[S]):
     env: EnvSpec
     spaces: Spaces
     preset: str
+    given: list[str]  # the keys that the user set
 
 
 def resolve(
@@ -69,7 +70,7 @@ def resolve(
         settings = settings.model_copy(update={"lake": LakeSettings()})  # it was a preset's
     if run and stored:
         config.check_unchanged(config.validate(schema, [stored]), settings, run.path)
-    return Request(settings, env, spaces, preset or "the run's own")
+    return Request(settings, env, spaces, preset or "the run's own", list(given))
 
 
 def _stored_layer(schema: type[Common], run: RunDir) -> Layer:

@@ -18,7 +18,7 @@ from qfleet.machine import Machine
 ROOT = Path(__file__).parent.parent  # holds our packages
 PACKAGES = ("qfleet", "actors", "learner", "replay")
 
-_OBJECT_STORE = 400_000_000  # bytes; it holds a few replies and weights, not the replay
+OBJECT_STORE = 400_000_000  # bytes; it holds a few replies and weights, not the replay
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -27,6 +27,7 @@ _QUIET = {
 }
 # Without these glibc returns each batch's memory to the system, and faults it in again.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+JOB_ENVIRONMENT = _QUIET | _ALLOCATOR | {"PYTHONUNBUFFERED": "1", "RAY_JOB_STOP_WAIT_TIME_S": "30"}
 
 
 def in_submitted_job() -> bool:
@@ -64,7 +65,7 @@ def connected(address: str | None, machine: Machine, workers: int, env_name: str
             mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
         )
         if not on_cluster(address):
-            options |= stack.enter_context(_private(machine, workers))
+            options |= stack.enter_context(private(machine, workers))
         elif in_submitted_job():  # the job brought the code along
             options["address"] = address or "auto"
         else:
@@ -83,13 +84,26 @@ def connected(address: str | None, machine: Machine, workers: int, env_name: str
         yield
 
 
+def without_extras() -> contextlib.AbstractContextManager[Any]:
+    """A node started in here has none of the servers that a run does not need.
+
+    No flag turns the API server off, and even with no dashboard it asks cloud metadata addresses
+    where it is.
+    """
+    from ray._private.node import Node
+
+    servers = ("api_server", "monitor", "log_monitor", "ray_client_server")
+    stand_ins: dict[str, Any] = {f"start_{server}": mock.DEFAULT for server in servers}
+    return mock.patch.multiple(Node, **stand_ins)
+
+
 @contextlib.contextmanager
-def _private(machine: Machine, workers: int) -> Iterator[dict[str, Any]]:
+def private(machine: Machine, workers: int) -> Iterator[dict[str, Any]]:
     """Options for a Ray that listens on loopback, wants a fresh token and contacts nothing.
 
     The constants are patched besides the variables since a notebook may have imported Ray already.
     """
-    from ray._private import node, ray_constants
+    from ray._private import ray_constants
     from ray._private.authentication_test_utils import reset_auth_token_state
 
     environment = _ALLOCATOR | {
@@ -105,18 +119,15 @@ def _private(machine: Machine, workers: int) -> Iterator[dict[str, Any]]:
         "address": "local",
         "num_cpus": workers,
         "include_dashboard": False,
-        "object_store_memory": _OBJECT_STORE,
+        "object_store_memory": OBJECT_STORE,
     }
-    if machine.shared_memory < _OBJECT_STORE:
+    if machine.shared_memory < OBJECT_STORE:
         options["_plasma_directory"] = tempfile.gettempdir()
     try:
         with (
             mock.patch.dict(os.environ, environment),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-            # Even with no dashboard, this server asks cloud metadata addresses where it is.
-            mock.patch.object(node.Node, "start_api_server"),
-            mock.patch.object(node.Node, "start_monitor"),  # the autoscaler
-            mock.patch.object(node.Node, "start_log_monitor"),
+            without_extras(),
         ):
             reset_auth_token_state()
             yield options

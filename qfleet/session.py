@@ -27,6 +27,11 @@ from qfleet.tally import Tally
 _GRACE_SECONDS = 15  # for a last evaluation after Ctrl-C
 
 
+def _nearby(path: str) -> str:
+    """Relative, if that is shorter."""
+    return min(path, os.path.relpath(path), key=len)
+
+
 @dataclasses.dataclass
 class Totals:
     updates: int = 0
@@ -235,7 +240,7 @@ class Session:
         if self.request.env.factory or self._network.custom:
             return {"Load": f"qfleet.load({str(self.run.path)!r})"}
         launcher = Path(sys.argv[0]).name == "launch.py"
-        python = "python" if "VIRTUAL_ENV" in os.environ else os.path.relpath(sys.executable)
+        python = "python" if "VIRTUAL_ENV" in os.environ else _nearby(sys.executable)
         program = shlex.join([python, sys.argv[0]]) if launcher else "qfleet"
         folder = shlex.quote(str(self.run.path))
         command = " tabular" * (self.request.settings.kind == "tabular")

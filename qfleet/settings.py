@@ -39,7 +39,7 @@ class EvalSettings(Section):
     episodes: Count = Field(10, ge=10, le=1_000_000)
     """Games in each evaluation."""
     period: Count = Field(100_000, ge=1)
-    """Steps between evaluations; fewer once training scores near the target."""
+    """Steps between evaluations; a fifth before the first, and none near the target."""
     share: float = Field(0.1, ge=0, le=1)
     """The most that evaluation during training may take of the compute."""
 

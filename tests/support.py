@@ -3,19 +3,17 @@
 import json
 import os
 import subprocess
-import sys
-import time
 from pathlib import Path
 
 import psutil
 
+from benchmarks.common import LAUNCH
 from qfleet.machine import Machine
 from qfleet.plan import make_plan
 from qfleet.request import resolve
 from qfleet.settings import Settings
 
 ROOT = Path(__file__).parent.parent
-LAUNCH = [sys.executable, str(ROOT / "launch.py")]
 ROOMY = Machine(cores=2, memory=16 * 10**9, shared_memory=10**9, disk=10**11)
 
 
@@ -55,24 +53,6 @@ def plan_for(env, config=None, machine=ROOMY, **values):
 
 def summary(run):
     return json.loads((Path(run) / "summary.json").read_text())
-
-
-def rows(run):
-    path = Path(run) / "metrics.jsonl"
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [json.loads(line) for line in lines]
-
-
-def steps_logged(run):
-    return max((row["step"] for row in rows(run)), default=0)
-
-
-def wait_until(condition, timeout=120):
-    deadline = time.monotonic() + timeout
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
-    return result
 
 
 def alive(processes):

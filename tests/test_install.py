@@ -41,7 +41,9 @@ def test_an_install_trains_beside_a_users_own_modules(source, tmp_path):
     venv.create("env", symlinks=True)
     (site,) = Path("env").glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    run(tmp_path / "env/bin/python", "-m", "pip", "install", "--ignore-installed", *offline, package)
+    run(
+        tmp_path / "env/bin/python", "-m", "pip", "install", "--ignore-installed", *offline, package
+    )
     shutil.rmtree("clone")
 
     Path("mine/configs").mkdir(parents=True)

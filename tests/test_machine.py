@@ -73,9 +73,9 @@ def test_what_cannot_fit_is_refused_by_name(given, values, named):
 
 
 def test_a_small_shared_memory_moves_the_object_store():
-    with runtime._private(dataclasses.replace(ROOMY, shared_memory=64 * 2**20), 3) as options:
+    with runtime.private(dataclasses.replace(ROOMY, shared_memory=64 * 2**20), 3) as options:
         assert not options["_plasma_directory"].startswith("/dev/shm")
-    with runtime._private(ROOMY, 3) as options:
+    with runtime.private(ROOMY, 3) as options:
         assert "_plasma_directory" not in options
 
 

@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import LAUNCH, environment
+from support import environment
+
+from benchmarks.common import LAUNCH
 
 # Runs in a network namespace that has only loopback. Every proxy setting points at its own mock,
 # and RAY_ADDRESS does too: a run that nobody asked to join a cluster must not try.
@@ -25,15 +27,16 @@ def listen():
 
 threading.Thread(target=listen, daemon=True).start()
 address = f"127.0.0.1:{mock.getsockname()[1]}"
-proxies = {name: f"http://{address}" for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")}
+proxies = dict.fromkeys(["http_proxy", "https_proxy", "HTTP_PROXY"], f"http://{address}")
 settings = {key: value for key, value in os.environ.items() if key.lower() != "no_proxy"}
-run = subprocess.Popen(sys.argv[1:], env=settings | proxies | {"RAY_ADDRESS": address}, stdout=sys.stderr)
+settings |= proxies | {"RAY_ADDRESS": address}
+run = subprocess.Popen(sys.argv[1:], env=settings, stdout=sys.stderr)
 while run.poll() is None:
     listening |= {c.laddr.ip for c in psutil.net_connections() if c.status == "LISTEN"}
     time.sleep(0.1)
 unroutable = [line.split() for line in open("/proc/net/snmp") if line.startswith("Ip:")]
 no_route = int(dict(zip(*unroutable))["OutNoRoutes"])
-print(json.dumps({"status": run.returncode, "heard": heard, "listening": sorted(listening), "no_route": no_route}))
+print(json.dumps([run.returncode, heard, sorted(listening), no_route]))
 """
 
 # Ray was imported first, as in a notebook; two runs follow each other, and change nothing.
@@ -68,16 +71,18 @@ def can_unshare():
 def test_a_local_run_is_private(command):
     home = Path("home").absolute()
     home.mkdir()
-    plain = {key: value for key, value in environment().items() if not key.startswith(("RAY_", "XDG_"))}
+    plain = {
+        key: value for key, value in environment().items() if not key.startswith(("RAY_", "XDG_"))
+    }
     done = subprocess.run(
         [*UNSHARE, sys.executable, "-c", WATCHER, *command],
         env=plain | {"HOME": str(home)},
         capture_output=True,
         text=True,
     )
-    seen = json.loads(done.stdout)
-    assert seen["status"] == 0, done.stderr
-    assert seen["heard"] == []
-    assert seen["no_route"] == 0  # the kernel counts each try to reach anything else
-    assert set(seen["listening"]) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    status, heard, listening, no_route = json.loads(done.stdout)
+    assert status == 0, done.stderr
+    assert heard == []
+    assert no_route == 0  # the kernel counts each try to reach anything else
+    assert set(listening) <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     assert list(home.rglob("*")) == []

@@ -29,7 +29,9 @@ QUICK = {"deterministic": True, "quiet": True, "eval": {"episodes": 10}}
 @pytest.fixture(scope="module")
 def pong(tmp_path_factory):
     settings = {"step_limit": 100, "actor": {"envs": 2}, "replay": {"warmup": 300}}
-    return qfleet.train("Pong", steps=800, run_dir=tmp_path_factory.mktemp("pong"), **settings | QUICK).run_dir
+    return qfleet.train(
+        "Pong", steps=800, run_dir=tmp_path_factory.mktemp("pong"), **settings | QUICK
+    ).run_dir
 
 
 def table(run, **settings):
@@ -126,7 +128,10 @@ def test_play_writes_a_whole_game_in_colour(pong, command):
 
 def test_grids_get_arrows_and_a_clip_in_tensorboard():
     table("run")
-    assert set(EventAccumulator("run").Reload().Tags()["images"]) == {"policy/values", "policy/clip"}
+    assert set(EventAccumulator("run").Reload().Tags()["images"]) == {
+        "policy/values",
+        "policy/clip",
+    }
 
 
 def test_onnx_gives_the_policys_values_on_gymnasiums_frames(pong, command):

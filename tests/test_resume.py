@@ -45,7 +45,10 @@ def test_a_seed_gives_the_same_bits_with_several_actors(env, more):
         assert train(1200, run, env, seed=seed, actors=2, **more).updates > 10
         files.append(Path(run, "latest.safetensors").read_bytes())
     assert files[0] == files[1]
-    assert qfleet.load("a").weights["head.weight"].tolist() != qfleet.load("c").weights["head.weight"].tolist()
+    assert (
+        qfleet.load("a").weights["head.weight"].tolist()
+        != qfleet.load("c").weights["head.weight"].tolist()
+    )
 
 
 def test_a_checkpoint_holds_everything():
@@ -73,7 +76,9 @@ def test_the_score_does_not_dip_after_a_resume():
     before = len(Path("run/metrics.jsonl").read_text().splitlines())
     train(6000, **more)
     after = map(json.loads, Path("run/metrics.jsonl").read_text().splitlines()[before - 2 :])
-    assert {row["charts/return_last_100"] for row in after if "charts/return_last_100" in row} == {1}
+    assert {row["charts/return_last_100"] for row in after if "charts/return_last_100" in row} == {
+        1
+    }
 
 
 def test_a_finished_run_is_not_trained_again():
@@ -130,14 +135,18 @@ def test_a_full_disk_harms_no_checkpoint(monkeypatch):
     assert train(2000).status == "finished"
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("Reward", "a reward"), ("Observation", "an observation")])
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("Reward", "a reward"), ("Observation", "an observation")]
+)
 def test_what_is_not_finite_never_reaches_a_checkpoint(fault, cause):
     with pytest.raises(qfleet.QfleetError, match=f"gave {cause} that is not finite"):
         train(5000, env=f"scripted:Faulty{fault}-v0", checkpoint_seconds=0.001)
     snapshot = newest()
     assert snapshot.buffer.end > 0
     assert all(np.isfinite(array).all() for array in snapshot.learner.values())
-    assert all(np.isfinite(chunk.transitions["reward"]).all() for chunk in snapshot.buffer.chunks.values())
+    assert all(
+        np.isfinite(chunk.transitions["reward"]).all() for chunk in snapshot.buffer.chunks.values()
+    )
 
 
 def test_a_runs_config_starts_the_same_run_anew():
@@ -146,7 +155,9 @@ def test_a_runs_config_starts_the_same_run_anew():
     Path("lake.txt").unlink()
     again = qfleet.train(config="run/config.yaml", quiet=True)
     assert again.run_dir.parent == Path("runs")
-    assert (again.run_dir / "best.safetensors").read_bytes() == Path("run/best.safetensors").read_bytes()
+    assert (again.run_dir / "best.safetensors").read_bytes() == Path(
+        "run/best.safetensors"
+    ).read_bytes()
 
 
 def test_a_newer_format_is_refused():
@@ -166,7 +177,9 @@ def test_run_folders_of_format_1_open_whole(name, command):
     assert policy.q_values(obs) == pytest.approx(expected["q_values"], abs=1e-3)
     command("report", "run", "--out", "report.html")
 
-    output = command(*["tabular"] * (name == "table"), "--run-dir", "run", "--steps", before["steps"] + 100)
+    output = command(
+        *["tabular"] * (name == "table"), "--run-dir", "run", "--steps", before["steps"] + 100
+    )
     assert f"continued from step {before['steps']:,}" in output
     after = summary("run")
     assert after["updates"] > before["updates"]

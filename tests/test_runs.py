@@ -13,9 +13,10 @@ from pathlib import Path
 import psutil
 import pytest
 import torch
-from support import alive, finish, qfleet, rows, start, steps_logged, summary, wait_until
+from support import alive, finish, qfleet, start, summary
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from benchmarks.common import rows, steps_logged, wait_until
 from qfleet.checkpoints import Checkpoints
 
 QUICK = ["--eval.episodes", 10, "--run-dir", "run"]
@@ -123,7 +124,9 @@ def test_a_signal_leaves_a_checkpoint_and_no_process(number, whole_group):
 
 def test_a_killed_run_continues_as_one_curve():
     process = start(*ENDLESS, "--checkpoint-seconds", 4)
-    wait_until(lambda: steps_logged("run") > 25_000 and not list(Path("run").glob("*/state-00000001*")))
+    wait_until(
+        lambda: steps_logged("run") > 25_000 and not list(Path("run").glob("*/state-00000001*"))
+    )
     assert "another process is training" in qfleet(*ENDLESS, status=2)
     processes = psutil.Process(process.pid).children(recursive=True)
     process.kill()

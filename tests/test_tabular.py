@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import rows, summary
+from support import summary
 
 import qfleet
 from actors.solver import Solver
+from benchmarks.common import rows
 from learner.exact import Model
 from learner.settings import TabularSettings
 from learner.tabular import Table

@@ -1,0 +1,1 @@
+"""Sends a run to a Ray cluster, to Slurm or to KubeRay."""

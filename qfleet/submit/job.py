@@ -1,0 +1,65 @@
+"""A run as something to send: its flags, its name and its code."""
+
+import hashlib
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from qfleet.config import PRESETS
+from qfleet.errors import QfleetError
+from qfleet.request import resolve
+from qfleet.settings import CHANGEABLE, Settings, flatten
+
+TEMPLATES = PRESETS / "cluster"
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # the same for the same run, so that sending it again continues it
+    env: str
+    flags: list[str]  # they need no file of the sender's
+
+    @classmethod
+    def prepare(cls, values: dict[str, Any], source: str | None) -> tuple[Self, str | None]:
+        """Check the settings here, before anything is sent. Also returns the folder asked for."""
+        run_dir = values.pop("run_dir", None)
+        request = resolve(Settings, values, source)
+        settings = flatten(request.settings.model_dump())
+        for key in ("address", "tensorboard"):
+            if settings[key]:
+                raise QfleetError(f"a submitted run takes no --{key}.")
+
+        keys = dict.fromkeys(["env", *request.given, *["lake.rows"] * bool(settings["map"])])
+        flags = [f"--config={request.preset}"]
+        flags += [
+            f"--{key.replace('_', '-')}={settings[key]}"
+            for key in keys
+            if key not in ("map", "run_dir")
+        ]
+        identity = json.dumps(
+            {key: value for key, value in settings.items() if key not in CHANGEABLE}
+        )
+        slug = re.sub("[^a-z0-9]+", "-", request.env.name.lower())[:30].strip("-")
+        name = f"{slug}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+        return cls(name, request.env.name, flags), run_dir or settings["run_dir"]
+
+    def command(self, python: str, run_dir: str) -> list[str]:
+        return [python, "-m", "qfleet", *self.flags, f"--run-dir={run_dir}"]
+
+    def stage(self, folder: Path) -> None:
+        """Copy our code, and the user's environment, to where `python -m qfleet` finds them."""
+        from qfleet import runtime
+
+        own = runtime.own_module(self.env)
+        for path in filter(
+            None, [*(runtime.ROOT / name for name in runtime.PACKAGES), PRESETS, own]
+        ):
+            if path.is_dir():
+                shutil.copytree(
+                    path, folder / path.name, ignore=shutil.ignore_patterns("__pycache__")
+                )
+            else:
+                shutil.copy(path, folder)

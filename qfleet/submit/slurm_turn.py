@@ -1,0 +1,78 @@
+"""One turn of a Slurm job: start Ray on its nodes, train, and requeue if time runs out first."""
+
+import contextlib
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+
+from qfleet.rundir import RunDir, read_json
+from qfleet.submit.node import own_address, wait_for
+
+_PYTHON = [sys.executable, "-P", "-m"]
+
+
+@contextlib.contextmanager
+def _running(command: list[str]) -> Iterator[None]:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def _cluster() -> Iterator[list[str]]:
+    """Yields the flags that join it. On a single node the run starts its own private Ray."""
+    listing = subprocess.check_output(["scontrol", "show", "hostnames"], text=True)
+    others = [host for host in listing.split() if host != os.environ["SLURMD_NODENAME"]]
+    if not others:
+        yield []
+        return
+    # The token lives in the job's environment only, which srun hands to the other nodes.
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    peer = subprocess.check_output(
+        ["sinfo", "-hN", "-n", others[0], "-o", "%o"], text=True
+    ).split()[0]
+    host = own_address(peer)
+    with socket.create_server((host, 0)) as probe:
+        address = f"{host}:{probe.getsockname()[1]}"
+    node = [*_PYTHON, "qfleet.submit.node"]
+    srun = ["srun", "--overlap", "--no-kill", "--kill-on-bad-exit=0", "--export=ALL"]
+    srun += [f"--nodes={len(others)}", f"--ntasks={len(others)}", f"--nodelist={','.join(others)}"]
+    with (
+        tempfile.TemporaryDirectory(
+            prefix="ray", dir="/tmp", ignore_cleanup_errors=True
+        ) as scratch,
+        _running([*node, address, scratch]),
+        _running([*srun, *node, address]),
+    ):
+        wait_for(address)
+        yield [f"--address={address}"]
+
+
+def main(folder: str, flags: list[str]) -> int:
+    notices: list[int] = []
+    signal.signal(signal.SIGUSR1, lambda number, _: notices.append(number))
+    with _cluster() as joining:
+        run = subprocess.Popen([*_PYTHON, "qfleet", *flags, *joining, f"--run-dir={folder}"])
+        signal.signal(signal.SIGTERM, lambda *_: run.terminate())
+        while not notices and run.poll() is None:
+            time.sleep(0.2)
+        run.terminate()
+        code = run.wait()
+
+    unscored = code == 0 and read_json(RunDir(folder).summary)["eval"] is None
+    if notices and (unscored or code == -signal.SIGTERM):
+        print("The time limit is near; requeueing to continue.", flush=True)
+        return subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]]).returncode
+    return code
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], sys.argv[2:]))
