@@ -1,5 +1,7 @@
 # The default for Atari games: one recipe for all of them, chosen for learning per second on a CPU.
 minutes: 10
+eval:
+  period: 250_000
 actor:
   epsilon_steps: 15_000
   clip_rewards: true

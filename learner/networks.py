@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from learner.elu import Elu
 from learner.spec import NetworkSpec, Weights
 
 _MOTION_SCALE, _STILL_SCALE = 1 / 8, 1 / 32
@@ -61,7 +62,7 @@ def _encoder(spec: NetworkSpec) -> nn.Sequential:
         return layers.extend([Scale()] * spec.pixels + [spec.encoder()])
     for index, (filters, kernel, stride) in enumerate(spec.convolutions):
         convolution = (nn.Conv2d if index else MixingConv2d)(channels, filters, kernel, stride)
-        layers.extend([convolution, nn.ELU(inplace=True)])
+        layers.extend([convolution, Elu()])
         channels = filters
     return layers
 

@@ -26,7 +26,7 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
-    "small": Shape([[16, 6, 6], [32, 4, 2], [32, 3, 1]], [256]),
+    "small": Shape([[16, 4, 4], [32, 3, 2], [32, 3, 2]], [256]),
     "nature": Shape([[32, 8, 4], [64, 4, 2], [64, 3, 1]], [512]),  # Mnih et al. 2015
     "dqn2013": Shape([[16, 8, 4], [32, 4, 2]], [256]),  # Mnih et al. 2013
     "mlp": Shape([], [128, 128]),

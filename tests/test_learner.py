@@ -8,6 +8,7 @@ import torch
 from support import plan_for
 
 from learner import losses
+from learner.elu import Elu
 from learner.inference import QFunction
 from learner.networks import QNetwork
 from learner.settings import LearnerSettings
@@ -65,7 +66,14 @@ def test_hl_gauss():
 def test_the_nature_network_has_the_published_size():
     network = QNetwork(NetworkSpec.build(LearnerSettings(network="nature"), (4, 84, 84), 6))
     assert sum(parameter.numel() for parameter in network.parameters()) == 1_687_206
-    assert sum(isinstance(module, torch.nn.ELU) for module in network.modules()) == 4
+    assert sum(isinstance(module, Elu | torch.nn.ELU) for module in network.modules()) == 4
+
+
+def test_the_fast_elu_equals_pytorchs():
+    x = torch.linspace(-30, 30, 601, requires_grad=True)
+    ours, theirs = Elu()(x * 1), torch.nn.functional.elu(x)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(y @ x.detach(), x) for y in (ours, theirs)))
 
 
 def test_the_first_layer_sees_motion_and_the_centred_frame():

@@ -1,0 +1,29 @@
+"""ELU in place, with a faster way for large fp32 tensors on a CPU."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class _ByExp2(torch.autograd.Function):
+    """max(x, exp(min(x, 0)) - 1). PyTorch's own uses expm1, which is far slower than exp2."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        torch.maximum(x, x.mul(math.log2(math.e)).clamp_(max=0).exp2_().sub_(1), out=x)
+        ctx.mark_dirty(x)
+        ctx.save_for_backward(x)
+        return x
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return torch.ops.aten.elu_backward(gradient, 1, 1, 1, True, ctx.saved_tensors[0])
+
+
+class Elu(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        if x.is_cpu and x.dtype == torch.float32 and not torch.compiler.is_exporting():
+            return _ByExp2.apply(x)  # type: ignore[no-untyped-call]
+        return nn.functional.elu_(x)
