@@ -8,7 +8,7 @@ actor:
   epsilon_steps: 60_000
   epsilon_end: 0.2
 replay:
-  ratio: 16
+  ratio: 12
 learner:
   network: mlp
   hidden: 64

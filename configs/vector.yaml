@@ -12,13 +12,14 @@ replay:
   capacity: 100_000
   warmup: 1000
   ratio: 16
-  n_step: 3
+  n_step: 10
 learner:
   network: mlp
   layer_norm: true
   dueling: true
-  double: true
+  loss: squared
   batch_size: 128
   lr: 1e-3
-  target_period: 50
+  target_period: 20
+  average: 100
   publish_period: 16

@@ -9,7 +9,7 @@ from replay.section import Count, Section
 
 class LearnerSettings(Section):
     network: Literal["small", "nature", "dqn2013", "mlp", "linear"] = "small"
-    """The first three take pixels, the last two vectors."""
+    """For pixels small, nature or dqn2013; for vectors mlp or linear."""
     hidden: int | None = Field(None, ge=1, le=65_536)
     """Units in each dense layer. Unset: the network's own number."""
     layer_norm: bool = False
@@ -19,7 +19,7 @@ class LearnerSettings(Section):
     centre: bool = False
     """Take the warm-up's background off pixels and amplify motion, rather than divide by 255."""
     loss: Literal["huber", "squared", "hl-gauss"] = "huber"
-    """hl-gauss turns the regression into a classification over bins of value."""
+    """huber, squared, or hl-gauss, which is a classification over bins of value."""
     bins: int = Field(51, ge=2, le=1024)
     """Bins of hl-gauss."""
     max_value: float = Field(10.0, gt=0)
@@ -43,20 +43,20 @@ class LearnerSettings(Section):
     publish_period: Count = Field(32, ge=1)
     """Updates between new weights for the actors, at least."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"
-    """auto is bf16 for pixels on hardware that has it, and fp32 otherwise."""
+    """bf16, fp32, or auto: bf16 for pixels on hardware that has it."""
     threads: int | None = Field(None, ge=1, le=1024)
     """CPU threads of the learner. Unset: fitted to the machine."""
 
 
 class TabularSettings(Section):
     rule: Literal["deterministic", "stochastic", "fixed", "rescaled"] = "rescaled"
-    """Step size: 1; 1 / (1 + visits); alpha; or 1 / (1 + visit_scale * earlier visits)."""
+    """The step size: deterministic, stochastic, fixed or rescaled."""
     alpha: float = Field(0.1, gt=0, le=1)
     """Step size of the fixed rule."""
     visit_scale: float = Field(0.02, gt=0, le=1)
     """How fast the step size of the rescaled rule falls."""
     explore: Literal["epsilon", "softmax", "noise"] = "epsilon"
-    """Epsilon-greedy; in proportion to k^Q; or greedy after Gaussian noise / (episode + 1)."""
+    """epsilon (greedy), softmax (in proportion to k^Q), or noise (Gaussian, falling)."""
     epsilon_decay: float = Field(0.999, gt=0, le=1)
     """Epsilon starts at 1 and is multiplied by this after each episode."""
     epsilon_end: float = Field(0.2, ge=0, le=1)

@@ -24,7 +24,9 @@ class Table:
 
     def state(self) -> Weights:
         rng = np.array(self._rng.getstate()[1], np.int64)
-        return {"q": self.q_values, "visits": np.array(self._visits), "rng": rng}
+        visits = np.array(self._visits)
+        counts = dict.fromkeys(("updates", "samples"), np.array(visits.sum()))
+        return {"q": self.q_values, "visits": visits, "rng": rng} | counts
 
     def restore(self, state: Weights) -> None:
         self._q, self._visits = state["q"].tolist(), state["visits"].tolist()

@@ -29,6 +29,7 @@ from replay.chunk import Chunk
 from replay.service import ReplayService
 
 _SHIFT = 0.4  # seconds of work in one call
+_FIRST_SHIFT = 0.001  # its reply says that the role has started
 _START_SECONDS = 120  # allowed on top of the silence, for imports and environments
 _MOST_DEATHS = 5  # of one actor in a row, without a chunk of work between them
 _STOP_SECONDS = 8
@@ -41,14 +42,17 @@ class _Worker:
 
     def __init__(self, handle: Any, deaths: int = 0) -> None:
         self.handle, self.deaths = handle, deaths
-        self._calls = deque(handle.work.remote(_SHIFT) for _ in range(2))
+        self._calls = deque(
+            handle.work.remote(seconds) for seconds in (_FIRST_SHIFT, _SHIFT, _SHIFT)
+        )
         self._heard = time.monotonic() + _START_SECONDS
 
     def reports(self, patience: float) -> Iterator[Any]:
         """The replies that are in. Raises RayError if it failed, or TimeoutError if it hangs."""
         while ray.wait([self._calls[0]], timeout=0)[0]:
             report = ray.get(self._calls.popleft())
-            self._calls.append(self.handle.work.remote(_SHIFT))
+            if len(self._calls) < 2:
+                self._calls.append(self.handle.work.remote(_SHIFT))
             self._heard = time.monotonic()
             yield report
         if time.monotonic() - self._heard > patience:

@@ -1,8 +1,7 @@
-"""Decides when to evaluate, keeps the best policy, and says when the target is reached."""
+"""Plays evaluation games, keeps the best policy, and says when the target is reached."""
 
 import dataclasses
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,9 +15,7 @@ from qfleet.policy import Policy
 from qfleet.results import Evaluation
 from qfleet.rundir import RunDir
 from qfleet.settings import Common
-from qfleet.tally import Tally
 
-_NEAR = 0.8  # of the way from the first scores to the target
 _PICKING, _FINAL = 1, 2  # streams of games; `qfleet eval` has a third
 
 
@@ -40,8 +37,6 @@ class Judge:
         self.reached = False
         self.last_steps = 0
         self._top = -math.inf  # the highest mean so far
-        self._seconds: list[float] = []  # of processor time, for each evaluation of this launch
-        self._steps: list[int] = []
         self.best: Policy | None = None
         if run.best.exists():
             try:
@@ -50,23 +45,9 @@ class Judge:
                 return  # the next evaluation replaces it
             self._top = -math.inf if self.best.score is None else self.best.score
 
-    def due(self, tally: Tally, core_seconds: float | None) -> bool:
-        """Whether another evaluation is wanted, and fits its share of the compute.
-
-        Without `core_seconds` the cost is counted in steps, which a seed repeats.
-        """
-        settings, since = self._settings.eval, tally.steps - self.last_steps
-        period = settings.period if self.last_steps else settings.period / 5  # an early first look
-        if since < period and not (since > 0 and self._is_near(tally)):
-            return False
-        costs, total = (
-            (self._steps, tally.steps) if core_seconds is None else (self._seconds, core_seconds)
-        )
-        return sum(costs) + sum(costs[-1:]) < settings.share * total
-
     def assess(self, policy: Policy, cancelled: Callable[[], bool]) -> Verdict | None:
         """Play fresh games, and keep the policy if it is the best."""
-        started, self.last_steps = time.process_time(), policy.steps
+        self.last_steps = policy.steps
         score = self._play(policy, _PICKING, cancelled)
         if score is None:
             return None
@@ -77,10 +58,7 @@ class Judge:
         if is_best:
             self.keep(dataclasses.replace(policy, score=score.mean))
         self._top, self.reached = max(self._top, score.mean), reached
-        exact = self.measure(policy)
-        self._seconds.append(time.process_time() - started)
-        self._steps.append(score.steps)
-        return Verdict(policy, score, exact, is_best)
+        return Verdict(policy, score, self.measure(policy), is_best)
 
     def keep(self, policy: Policy) -> None:
         policy.save(self._run.best)
@@ -94,21 +72,9 @@ class Judge:
     def measure(self, policy: Policy) -> dict[str, float]:
         return self.solver.measure(policy.q_function) if self.solver else {}
 
-    def state(self) -> dict[str, Any]:
-        return {"last_steps": self.last_steps}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.last_steps = state.get("last_steps", 0)
-
     def close(self) -> None:
         self._arena.close()
 
     def _play(self, policy: Policy, stream: int, cancelled: Callable[[], bool]) -> Score | None:
         seed = draw_seed(self._settings.seed, stream, policy.steps)
         return self._arena.play(policy.q_function, self._settings.eval.episodes, seed, cancelled)
-
-    def _is_near(self, tally: Tally) -> bool:
-        target, first, score = self._settings.target_return, tally.first_score, tally.score
-        if target is None or first is None or score is None:
-            return False
-        return score >= min(first + _NEAR * (target - first), target)

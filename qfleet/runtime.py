@@ -1,6 +1,7 @@
 """Starts a private Ray, or joins one, and leaves this process as it was found."""
 
 import contextlib
+import functools
 import importlib.util
 import logging
 import os
@@ -103,7 +104,7 @@ def private(machine: Machine, workers: int) -> Iterator[dict[str, Any]]:
 
     The constants are patched besides the variables since a notebook may have imported Ray already.
     """
-    from ray._private import ray_constants
+    from ray._private import ray_constants, services
     from ray._private.authentication_test_utils import reset_auth_token_state
 
     environment = _ALLOCATOR | {
@@ -123,8 +124,14 @@ def private(machine: Machine, workers: int) -> Iterator[dict[str, Any]]:
     }
     if machine.shared_memory < OBJECT_STORE:
         options["_plasma_directory"] = tempfile.gettempdir()
+    # A signal to our process group should leave Ray up for the last checkpoint. Only on Linux do
+    # its processes die with ours without being in that group.
+    apart: dict[str, Any] = {"process_group": 0} if sys.platform == "linux" else {}
     try:
         with (
+            mock.patch.object(
+                services, "ConsolePopen", functools.partial(services.ConsolePopen, **apart)
+            ),
             mock.patch.dict(os.environ, environment),
             mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
             without_extras(),

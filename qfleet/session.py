@@ -34,10 +34,18 @@ def _nearby(path: str) -> str:
 
 @dataclasses.dataclass
 class Totals:
+    steps: int = 0
     updates: int = 0
     samples: int = 0
     replay_transitions: int = 0
     replay_bytes: int = 0
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "Totals":
+        updates, samples = (int(snapshot.learner[name]) for name in ("updates", "samples"))
+        if buffer := snapshot.buffer:
+            return cls(buffer.end, updates, samples, buffer.end - buffer.first, buffer.nbytes)
+        return cls(updates, updates, samples)  # a table is updated once a step
 
 
 class Session:
@@ -89,8 +97,8 @@ class Session:
         checkpoint = self.checkpoints.load(self.display.say)
         progress = checkpoint.progress if checkpoint else {}
         self.tally.restore(progress.get("tally", {}), with_clock=self._metrics is None)
-        self.judge.restore(progress.get("judge", {}))
-        self.totals = Totals(**progress.get("totals", {}))
+        self.judge.last_steps = progress.get("evaluated", 0)
+        self.update(Totals(**progress.get("totals", {})))
         if self._metrics:
             self._metrics.close()
         self._metrics = Metrics(self.run, progress.get("logs", {}))
@@ -118,6 +126,7 @@ class Session:
             | self._board
         )
         self.display.say()
+        self.tally.glance()  # speed counts from here
 
     def policy(self, weights: Weights, steps: int) -> Policy:
         return Policy(self.request.env, self._network, weights, steps)
@@ -140,23 +149,27 @@ class Session:
             + ", the best" * verdict.is_best
         )
 
-    def saver(self) -> Callable[[Snapshot, Weights], None]:
-        """Note the counters now, and return what writes them with a snapshot, on any thread."""
-        progress = {
-            "tally": self.tally.state(),
-            "judge": self.judge.state(),
-            "totals": dataclasses.asdict(self.totals),
-            "logs": self.metrics.sizes(),
-        }
+    def saver(self) -> Callable[[Snapshot, Weights], Totals]:
+        """Note the driver's counters now, and return what writes them with a snapshot.
 
-        def save(snapshot: Snapshot, weights: Weights) -> None:
-            if snapshot.buffer:
-                progress["tally"]["steps"] = snapshot.buffer.end
-            self.checkpoints.save(Checkpoint(snapshot, progress))
-            self.latest = self.policy(weights, progress["tally"]["steps"])
+        That may run on any thread. It takes the acting weights too, and returns the totals saved.
+        """
+        tally, logs, evaluated = self.tally.state(), self.metrics.sizes(), self.judge.last_steps
+
+        def save(snapshot: Snapshot, weights: Weights) -> Totals:
+            totals = Totals.of(snapshot)
+            progress = {"tally": tally, "totals": dataclasses.asdict(totals)}
+            self.checkpoints.save(
+                Checkpoint(snapshot, progress | {"logs": logs, "evaluated": evaluated})
+            )
+            self.latest = self.policy(weights, totals.steps)
             self.latest.save(self.run.latest)
+            return totals
 
         return save
+
+    def update(self, totals: Totals) -> None:
+        self.totals, self.tally.steps = totals, totals.steps
 
     def conclude(self) -> Result:
         """Score the best policy and write the summary. The last checkpoint is on disk by now."""
@@ -184,6 +197,10 @@ class Session:
         ):
             self.record(judge.assess(self.latest, cancelled))
         evaluation = judge.final(cancelled)
+        if evaluation and judge.best and judge.best.steps > judge.last_steps:  # it has no point yet
+            self.metrics.scalars(
+                judge.best.steps, self.tally.seconds, {"eval/return": evaluation.mean}
+            )
         result = self._summarise(self._status(stopped), evaluation)
         if judge.best and not self.stop:
             pictures.log_policy(self.metrics, self.tally.steps, judge.best, judge.solver)
@@ -201,7 +218,6 @@ class Session:
             run_dir=self.run.path,
             env=self.request.env.name,
             status=status,
-            steps=self.tally.steps,
             episodes=self.tally.episodes,
             seconds=round(self.tally.seconds, 2),
             **dataclasses.asdict(self.totals),

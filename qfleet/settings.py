@@ -39,7 +39,7 @@ class EvalSettings(Section):
     episodes: Count = Field(10, ge=10, le=1_000_000)
     """Games in each evaluation."""
     period: Count = Field(100_000, ge=1)
-    """Steps between evaluations; a fifth before the first, and none near the target."""
+    """Steps between evaluations; a fifth before the first, and a tenth near the target."""
     share: float = Field(0.1, ge=0, le=1)
     """The most that evaluation during training may take of the compute."""
 
@@ -83,13 +83,13 @@ class Settings(Common):
     kind = "train"
 
     observation: Literal["state", "pixels"] | None = None
-    """pixels renders the environment and treats it like Atari. Unset: what it shows by itself."""
+    """state, or pixels to render it and treat it like Atari. Unset: what it shows itself."""
     sticky: float | None = Field(None, ge=0, lt=1)
     """Chance that an Atari frame repeats the last action. Unset: what the game's name implies."""
     actors: int | None = Field(None, ge=1, le=4096)
     """Actors that play. Unset: fitted to the machine or cluster."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the learner trains; auto takes a GPU when there is one."""
+    """Where the learner trains: cpu, cuda, or auto for a GPU when there is one."""
     address: str | None = None
     """Join the Ray cluster at HOST:PORT, or auto. Unset: start a private one."""
     deterministic: bool = False

@@ -15,6 +15,7 @@ from qfleet.errors import QfleetError
 from qfleet.request import Request
 from qfleet.results import Result
 from qfleet.rundir import RunDir
+from qfleet.schedule import Schedule
 from qfleet.session import Session, Totals
 from qfleet.settings import TabularRun
 
@@ -51,13 +52,14 @@ def _learn(session: Session, settings: TabularRun, table: Table) -> None:
     tally, judge, env = session.tally, session.judge, GymEnv(session.request.env)
     env.reset(draw_seed(settings.seed, tally.steps))
     max_steps, saved = settings.steps or math.inf, time.monotonic()
+    schedule = Schedule(settings, tally)
     log_games = max(_LOG_GAMES, (settings.episodes or 0) // _LOG_ROWS)
 
     def weights() -> Weights:
         return {"head.weight": np.ascontiguousarray(table.q_values.T, np.float32)}
 
     def log() -> None:
-        session.totals = Totals(updates=tally.steps, samples=tally.steps)
+        session.update(Totals(tally.steps, updates=tally.steps, samples=tally.steps))
         values = {}
         if settings.tabular.explore == "epsilon":
             values["charts/epsilon"] = table.epsilon(tally.episodes)
@@ -72,9 +74,11 @@ def _learn(session: Session, settings: TabularRun, table: Table) -> None:
         tally.add([(score, length)])
         if tally.episodes % log_games == 0:
             log()
-            if judge.due(tally, None):
+            if schedule.due(judge.last_steps):
                 policy = session.policy(weights(), tally.steps)
-                session.record(judge.assess(policy, lambda: bool(session.stop)))
+                verdict = judge.assess(policy, schedule.begin(lambda: bool(session.stop)))
+                schedule.end(verdict.score.steps if verdict else None)
+                session.record(verdict)
         if time.monotonic() - saved >= _CHECKPOINT_SECONDS:
             session.saver()(Snapshot(table.state(), None), weights())
             saved = time.monotonic()

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from qfleet.display import Glance
@@ -40,13 +40,20 @@ class Tally:
 
     @property
     def score(self) -> float | None:
-        """The mean of the last games: a hundred short ones, or a dozen of Pong."""
-        scores, steps = [], 0
-        for score, length in reversed(self._games):
-            scores.append(score)
-            if (steps := steps + length) >= _RECENT_STEPS:
-                break
-        return statistics.fmean(scores) if scores else None
+        """The mean of the last games."""
+        return statistics.fmean(score for score, _ in self._recent()) if self._games else None
+
+    @property
+    def length(self) -> float:
+        return statistics.fmean(length for _, length in self._recent()) if self._games else 0.0
+
+    def _recent(self) -> Iterator[tuple[float, int]]:
+        """A hundred short games, or a dozen of Pong."""
+        steps = 0
+        for game in reversed(self._games):
+            yield game
+            if (steps := steps + game[1]) >= _RECENT_STEPS:
+                return
 
     def spent(self) -> bool:
         """Whether the minutes or the episodes are used up. Steps are for the caller to count."""
@@ -85,12 +92,12 @@ class Tally:
         }
 
     def state(self) -> dict[str, Any]:
-        counters = ("steps", "episodes", "seconds", "first_score", "rewarded")
+        counters = ("episodes", "seconds", "first_score", "rewarded")
         return {name: getattr(self, name) for name in counters} | {"games": list(self._games)}
 
     def restore(self, state: dict[str, Any], with_clock: bool) -> None:
         """A fleet that starts again within one launch keeps its clock: that time was spent."""
-        self.steps, self.episodes = state.get("steps", 0), state.get("episodes", 0)
+        self.episodes = state.get("episodes", 0)
         self.first_score, self.rewarded = state.get("first_score"), state.get("rewarded", False)
         self._games = deque(map(tuple, state.get("games", [])), _RECENT_GAMES)
         self._unlogged.clear()

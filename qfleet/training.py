@@ -21,6 +21,7 @@ from qfleet.plan import GB, Plan, make_plan
 from qfleet.request import Request
 from qfleet.results import Result
 from qfleet.rundir import RunDir
+from qfleet.schedule import Schedule
 from qfleet.session import Session, Totals
 from qfleet.settings import Settings
 
@@ -108,11 +109,13 @@ class _Loop:
     def __init__(self, session: Session, plan: Plan, crew: Crew) -> None:
         self._session, self._plan, self._crew = session, plan, crew
         self._gauges = Gauges(plan.settings)
+        cores = None if plan.settings.deterministic else plan.machine.cores
+        self._schedule = Schedule(plan.settings, session.tally, cores)
         self._threads = ThreadPoolExecutor(2, initializer=use_threads, initargs=(1,))
         self._evaluation: Future[Verdict | None] | None = None
-        self._saving: Future[None] | None = None
+        self._saving: Future[Totals] | None = None
         self._over = False
-        self._began = self._logged = self._saved = time.monotonic()
+        self._logged = self._saved = time.monotonic()
 
     def run(self) -> None:
         session = self._session
@@ -132,12 +135,15 @@ class _Loop:
                 self._over = True
         self._collect()
         self._log()
-        self._save()()
+        session.update(self._save()())
 
     def _absorb(self, pulse: Pulse) -> None:
         session, replay, learner = self._session, pulse.replay, pulse.learner
-        session.tally.steps = replay.steps
-        session.totals = Totals(learner.updates, learner.samples, replay.transitions, replay.nbytes)
+        session.update(
+            Totals(
+                replay.steps, learner.updates, learner.samples, replay.transitions, replay.nbytes
+            )
+        )
         for report in pulse.actors:
             session.tally.add(report.episodes)
             session.tally.rewarded |= report.rewarded
@@ -158,22 +164,22 @@ class _Loop:
             self._saving.result()
             self._saving = None
         if self._evaluation and self._evaluation.done():
-            self._session.record(self._evaluation.result())
+            verdict = self._evaluation.result()
+            self._schedule.end(verdict.score.steps if verdict else None)
+            self._session.record(verdict)
             self._evaluation = None
 
     def _evaluate(self) -> None:
-        session, lockstep = self._session, self._plan.settings.deterministic
-        core_seconds = (time.monotonic() - self._began) * self._plan.machine.cores
+        session = self._session
         if self._evaluation or not session.totals.updates or session.judge.reached:
             return
-        if session.judge.due(session.tally, None if lockstep else core_seconds):
+        if self._schedule.due(session.judge.last_steps):
             weights, steps = self._crew.weights(), session.tally.steps
+            cancelled = self._schedule.begin(lambda: self._over or bool(session.stop))
             self._evaluation = self._threads.submit(
-                lambda: session.judge.assess(
-                    session.policy(weights(), steps), lambda: self._over or bool(session.stop)
-                )
+                lambda: session.judge.assess(session.policy(weights(), steps), cancelled)
             )
-            if lockstep:
+            if self._plan.settings.deterministic:
                 self._evaluation.result()
                 self._collect()
 
@@ -182,12 +188,12 @@ class _Loop:
             self._saved = time.monotonic()
             self._saving = self._threads.submit(self._save())
 
-    def _save(self) -> Callable[[], None]:
+    def _save(self) -> Callable[[], Totals]:
         save = self._session.saver()
         fetch = self._crew.snapshot(self._session.checkpoints.saved_until)
 
-        def write() -> None:
+        def write() -> Totals:
             snapshot = fetch()
-            save(snapshot, part_of(snapshot.learner, "acting"))
+            return save(snapshot, part_of(snapshot.learner, "acting"))
 
         return write

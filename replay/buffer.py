@@ -25,6 +25,7 @@ class BufferState:
     rng: dict[str, Any]
     priorities: np.ndarray  # float32 [end - first]; empty under uniform sampling
     chunks: dict[int, Chunk]  # by the id of their first transition
+    nbytes: int = 0
 
 
 class Buffer:
@@ -98,7 +99,9 @@ class Buffer:
             priorities = self._tree[self._slots(self.first, self.end)]
         chunks = {key: chunk for key, chunk in self._chunks.items() if key >= since}
         rng = dict(self._rng.bit_generator.state)
-        return BufferState(self.first, self.end, self._top_priority, rng, priorities, chunks)
+        return BufferState(
+            self.first, self.end, self._top_priority, rng, priorities, chunks, self.nbytes
+        )
 
     def restore(self, state: BufferState) -> None:
         """Fill an empty buffer. If it is smaller than the one saved, the newest are kept."""

@@ -19,6 +19,6 @@ class ReplaySettings(Section):
     n_step: int = Field(1, ge=1, le=100)
     """Rewards summed before the target bootstraps."""
     priority_alpha: float = Field(0.0, ge=0, le=1)
-    """Sample in proportion to |TD error| to this power; 0 is uniform."""
+    """Sample in proportion to the absolute TD error to this power; 0 is uniform."""
     priority_beta: float = Field(0.4, ge=0, le=1)
     """Exponent of the importance weights that offset priorities."""

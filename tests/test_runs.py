@@ -116,7 +116,7 @@ def test_a_signal_leaves_a_checkpoint_and_no_process(number, whole_group):
 
     stopped = summary("run")
     assert stopped["status"] == "stopped"
-    assert stopped["steps"] >= (1 if whole_group and number == signal.SIGTERM else 8000)
+    assert stopped["steps"] >= 8000
     assert (stopped["eval"] is not None) == (number == signal.SIGINT)
     checkpoint = Checkpoints(Path("run/checkpoints")).load(pytest.fail)
     assert checkpoint.snapshot.buffer.end == stopped["steps"]
@@ -131,7 +131,9 @@ def test_a_killed_run_continues_as_one_curve():
     processes = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     process.communicate()
-    wait_until(lambda: not alive(processes), 30)
+    wait_until(lambda: not [p for p in alive(processes) if "Agent" not in p.name()], 30)
+    for agent in alive(processes):  # Ray's two agents take another minute to leave by themselves
+        agent.kill()
 
     saved = Checkpoints(Path("run/checkpoints")).load(pytest.fail).snapshot.buffer.end
     assert "cannot change" in qfleet("--run-dir", "run", "--learner.lr", 0.5, status=2)

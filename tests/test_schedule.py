@@ -1,0 +1,50 @@
+"""When evaluations run, and what they may cost."""
+
+import time
+
+import pytest
+
+from qfleet.schedule import Schedule
+from qfleet.settings import Settings
+from qfleet.tally import Tally
+
+
+def schedule_of(cores=None, **values):
+    settings = Settings(env="any", eval={"period": 1000}, **values)
+    tally = Tally(settings, time.monotonic())
+    tally.add([(0, 1)])
+    return Schedule(settings, tally, cores), tally
+
+
+def test_evaluations_come_early_then_by_the_period_then_often_near_the_target():
+    schedule, tally = schedule_of(target_return=10)
+    last, evaluated = 0, []
+    for tally.steps in range(0, 2650, 50):
+        if tally.steps == 2400:
+            tally.add([(9, 1)] * 100)
+        if schedule.due(last):
+            evaluated.append(last := tally.steps)
+    assert evaluated == [200, 1200, 2200, 2400, 2500, 2600]
+
+
+def test_an_evaluation_waits_until_it_fits_its_share():
+    schedule, tally = schedule_of()
+    tally.add([(0, 50)] * 100)  # ten such games are a tenth of 5,000 steps
+    last, evaluated = 0, []
+    for tally.steps in range(0, 16_000, 100):
+        if schedule.due(last):
+            evaluated.append(last := tally.steps)
+            schedule.end(500)
+    assert evaluated == [5100, 10_100, 15_100]
+
+
+def test_an_evaluation_that_runs_long_is_slowed_to_its_share(monkeypatch):
+    clock = {"wall": 0.0, "processor": 0.0}
+    monkeypatch.setattr(time, "monotonic", lambda: clock["wall"])
+    monkeypatch.setattr(time, "process_time", lambda: clock["processor"])
+    monkeypatch.setattr(time, "sleep", lambda seconds: clock.update(wall=clock["wall"] + seconds))
+    cancelled = schedule_of(cores=2)[0].begin(lambda: False)
+    for _ in range(20):
+        clock.update(wall=clock["wall"] + 1, processor=clock["processor"] + 1)
+        assert not cancelled()
+    assert clock["wall"] == pytest.approx(100, abs=0.2)
