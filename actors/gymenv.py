@@ -19,6 +19,7 @@ from replay.chunk import Layout
 Env = gym.Env[Any, Any]
 
 MAX_ONE_HOT = 100_000  # states; beyond, each part of a state gets its own one-hot row
+_LAKE_FRAMES: dict[Any, np.ndarray] = {}
 
 
 def _make(spec: EnvSpec, render: bool) -> Env:
@@ -86,7 +87,8 @@ class GymEnv:
         elif spec.pixels:
             if env.render_mode != "rgb_array":
                 raise EnvError(f"{spec.name} does not render to rgb_array, so it has no pixels.")
-            self.frame, layout = lambda _: shrink(np.asarray(env.render())), PIXELS
+            self._lake = (spec.id, *(spec.map or ())) if spec.kind == "lake" else None
+            self.frame, layout = self._rendered, PIXELS
         elif states and states <= MAX_ONE_HOT:
             self.frame, layout = self._one_hot, Layout((states,), "float32", stack=1)
         else:
@@ -109,6 +111,16 @@ class GymEnv:
         for part, values in zip(obs, self._ranges, strict=True):
             number = number * len(values) + int(part) - values.start
         return number
+
+    def _rendered(self, obs: Any) -> np.ndarray:
+        """Drawing is slow, and a lake shows only the player's cell and last move."""
+        view = self._lake and (self._lake, obs, getattr(self.env.unwrapped, "lastaction", None))
+        frame = _LAKE_FRAMES.get(view)
+        if frame is None:
+            frame = shrink(np.asarray(self.env.render()))
+            if view:
+                _LAKE_FRAMES[view] = frame
+        return frame
 
     def _one_hot(self, obs: Any) -> np.ndarray:
         row = np.zeros(self.spaces.layout.shape, np.float32)

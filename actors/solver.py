@@ -1,7 +1,6 @@
 """Exact figures for a policy, in environments that expose their transitions as `P`."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, Self, cast
 
@@ -95,12 +94,11 @@ class Solver:
         """
         self._env.reset(0)
 
-        @functools.cache
         def frame(view: tuple[int, int | None] | None) -> np.ndarray:
             if view is None:
                 return np.zeros(self._env.spaces.layout.shape, np.uint8)
             self._game.s, self._game.lastaction = view
-            return self._env.frame(None)
+            return self._env.frame(view[0])
 
         starts = np.flatnonzero(self._model.start).tolist()
         stacks: list[Any] = [(None,) * (STACK - 1) + ((state, None),) for state in starts]

@@ -1,21 +1,8 @@
-# The default for pixels from anything but Atari, such as a rendered FrozenLake.
-steps: 100_000
-eval:
-  episodes: 200
-  period: 50_000
+# The default for pictures from anything but Atari. Their rewards can be of any size, so they are
+# neither clipped nor put into bins.
+preset: atari
 actor:
-  chunk_steps: 32
-  epsilon_steps: 40_000
-  epsilon_end: 0.1
-replay:
-  ratio: 6
+  clip_rewards: false
 learner:
-  network: small
-  centre: true
-  layer_norm: true
-  dueling: true
-  loss: squared
+  loss: huber
   lr: 5e-4
-  lr_half_life: 2000
-  target_period: 30
-  average: 200

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from learner.elu import Elu
 from learner.spec import NetworkSpec, Weights
 
-_MOTION_SCALE, _STILL_SCALE = 1 / 8, 1 / 32
+_CENTRED_SCALE = 1 / 32
 
 
 class Centre(nn.Module):
@@ -92,11 +92,11 @@ class QNetwork(nn.Module):
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def calibrate(self, frames: Tensor) -> None:
+    def calibrate(self, frames: Tensor, motion_gain: float) -> None:
         """Make the few pixels that move what the network sees, given typical `frames` [N, H, W].
 
         Their median is taken off, and the first layer gets the changes from frame to frame,
-        amplified, beside the newest frame. Nothing is lost: the mix is invertible.
+        times `motion_gain`, beside the newest frame. Nothing is lost: the mix is invertible.
         """
         for layer in self.encoder:
             if isinstance(layer, Centre):
@@ -104,7 +104,7 @@ class QNetwork(nn.Module):
             if isinstance(layer, MixingConv2d):
                 same = torch.eye(layer.in_channels)
                 changes = same[:-1] - same[1:]
-                layer.mix.copy_(torch.cat([changes * _MOTION_SCALE, same[-1:] * _STILL_SCALE]))
+                layer.mix.copy_(torch.cat([changes * motion_gain, same[-1:]]) * _CENTRED_SCALE)
 
     def outputs(self, obs: Tensor) -> Tensor:
         """[B, actions, bins]: Q-values where there is one bin, otherwise logits."""

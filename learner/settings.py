@@ -17,7 +17,9 @@ class LearnerSettings(Section):
     dueling: bool = False
     """Split Q into a state's value and each action's advantage."""
     centre: bool = False
-    """Take the warm-up's background off pixels and amplify motion, rather than divide by 255."""
+    """Take the warm-up's background off pixels and scale them up, rather than divide by 255."""
+    motion_gain: float = Field(4.0, gt=0)
+    """With centre: the weight of changes between frames, beside the newest frame's 1."""
     loss: Literal["huber", "squared", "hl-gauss"] = "huber"
     """huber, squared, or hl-gauss, which is a classification over bins of value."""
     bins: int = Field(51, ge=2, le=1024)

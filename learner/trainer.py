@@ -56,8 +56,9 @@ class Trainer:
         """One update for each minibatch. The host waits for the device only at the end."""
         frames, *columns = (torch.from_numpy(part).to(self._device) for part in batches[:-1])
         if not self.updates and self._settings.centre and self.online.spec.pixels:
+            typical = frames[1 :: len(frames) // _CALIBRATION_FRAMES + 1]
             for network in self._networks().values():
-                network.calibrate(frames[1 :: len(frames) // _CALIBRATION_FRAMES + 1])
+                network.calibrate(typical, self._settings.motion_gain)
 
         def stacks(indices: Tensor) -> Tensor:
             return frames.index_select(0, indices.flatten()).view(-1, *self.online.spec.obs_shape)

@@ -86,7 +86,7 @@ def _default_preset(schema: type[Common], env: EnvSpec, spaces: Spaces) -> str:
     if env.kind == "atari":
         return "atari"
     if env.pixels:
-        return "pixels"
+        return "discrete-pixels" if spaces.states else "pixels"
     return "discrete" if spaces.states else "vector"
 
 

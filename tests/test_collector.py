@@ -12,6 +12,7 @@ from actors.collector import Collector
 from actors.envs import AtariEnvs
 from actors.evaluation import Arena
 from actors.exploration import epsilon
+from actors.gymenv import GymEnv, shrink
 from actors.settings import ActorSettings
 from actors.spec import EnvError, EnvSpec
 
@@ -131,6 +132,14 @@ def test_evaluation_does_not_favour_short_games():
     arena = Arena(names.find("FrozenLake"))
     means = [arena.play(lambda obs: obs[:, 0] @ best, 60, seed).mean for seed in range(25)]
     assert np.mean(means) == pytest.approx(0.7402, abs=0.03)
+
+
+def test_remembered_lake_frames_equal_fresh_ones():
+    env = GymEnv(EnvSpec("lake", "lake", "FrozenLake-v1", pixels=True))
+    obs, over = env.reset(seed=0), False
+    for action in np.random.default_rng(0).integers(4, size=200):
+        np.testing.assert_array_equal(env.frame(obs), shrink(env.env.render()))
+        obs, _, over, _ = (env.reset(), 0, False, False) if over else env.step(int(action))
 
 
 def test_epsilon_decays_or_follows_the_ladder():

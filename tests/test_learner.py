@@ -79,7 +79,7 @@ def test_the_fast_elu_equals_pytorchs():
 def test_the_first_layer_sees_motion_and_the_centred_frame():
     network, rng = trainer_of().online, np.random.default_rng(0)
     obs = torch.from_numpy(rng.integers(256, size=(3, 4, 84, 84), dtype=np.uint8))
-    network.calibrate(obs[:, 0])
+    network.calibrate(obs[:, 0], motion_gain=4)
     pixels, first = obs.float(), network.encoder[1]
     still = pixels[:, 3:] - torch.from_numpy(np.median(pixels[:, 0].numpy(), axis=0))
     seen = torch.cat([(pixels[:, :3] - pixels[:, 1:]) / 8, still / 32], dim=1)
