@@ -24,7 +24,7 @@ class Host:
     address: str
 
     def start(self, *command: object, **options: Any) -> "subprocess.Popen[str]":
-        words = ["ip", "netns", "exec", self.namespace, *map(str, command)]
+        words = ["nsenter", f"--net=/run/netns/{self.namespace}", *map(str, command)]
         return subprocess.Popen(words, text=True, **options)
 
     def run(self, *command: object, **options: Any) -> str:

@@ -61,6 +61,7 @@ def main() -> None:
         head.run("munged", "--force", f"--socket={folder}/munge.socket", *files)
         head.run("slurmctld")
         for index, host in enumerate(hosts):
+            (folder / f"spool-n{index}").mkdir()
             host.run("slurmd", "-N", f"n{index}")
         wait_until(lambda: head.run("sinfo", "-h", "-o", "%t").split() == ["idle"], pause=1)
 

@@ -60,6 +60,11 @@ class Judge:
         self._top, self.reached = max(self._top, score.mean), reached
         return Verdict(policy, score, self.measure(policy), is_best)
 
+    def consider(self, policy: Policy, training_score: float | None) -> None:
+        """With no time for an evaluation, training games can show that the best is outdated."""
+        if training_score is not None and training_score > self._top:
+            self.keep(dataclasses.replace(policy, score=training_score))
+
     def keep(self, policy: Policy) -> None:
         policy.save(self._run.best)
         self.best = policy

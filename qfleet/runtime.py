@@ -74,6 +74,8 @@ def connected(address: str | None, machine: Machine, workers: int, env_name: str
             modules = [str(path) for path in code if path]
             options["runtime_env"] = {"py_modules": modules, "env_vars": _ALLOCATOR}
             options["address"] = address
+            if address and ":" in address:
+                stack.enter_context(facing(address))
         stack.callback(ray.shutdown)
         try:
             # Ray puts the current folder first on its workers' path, so it must not be the user's.
@@ -83,6 +85,14 @@ def connected(address: str | None, machine: Machine, workers: int, env_name: str
             what = f"join the Ray cluster at {address}" if address else "start Ray"
             raise QfleetError(f"cannot {what}: {str(error).strip()}") from error
         yield
+
+
+def facing(address: str) -> contextlib.AbstractContextManager[Any]:
+    """In here Ray learns its own IP from the route to this address, not to a public DNS."""
+    from ray._private import services
+
+    find = services.node_ip_address_from_perspective
+    return mock.patch.object(services, find.__name__, lambda given=None: find(given or address))
 
 
 def without_extras() -> contextlib.AbstractContextManager[Any]:

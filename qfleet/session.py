@@ -184,6 +184,8 @@ class Session:
         self.display.close()
         if self.latest and (judge.best is None or judge.best.score is None):
             judge.keep(self.latest)
+        elif self.latest and stopped and not judge.reached:
+            judge.consider(self.latest, self.tally.score)
         self._summarise(self._status(stopped))  # stands if the evaluation is cut short
         if stopped and not self.stop.urgent:
             self.display.say("Saved. Scoring the best policy; Ctrl-C again skips that.")

@@ -3,13 +3,16 @@
 import errno
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scripted import Counting
 from support import ROOT, plan_for, summary
 
 import qfleet
+from benchmarks.common import rows
 from qfleet.checkpoints import Checkpoint, Checkpoints
 from qfleet.lockstep import Lockstep
 
@@ -79,6 +82,19 @@ def test_the_score_does_not_dip_after_a_resume():
     assert {row["charts/return_last_100"] for row in after if "charts/return_last_100" in row} == {
         1
     }
+
+
+def test_a_stop_does_not_leave_an_outdated_policy_as_the_best():
+    class Improving(Counting):  # it pays more with each game, and asks to stop in the 400th
+        def step(self, action):
+            if (self.episode, self.count) == (400, 0):
+                signal.raise_signal(signal.SIGTERM)
+            return super().step(action)
+
+    settings = {"actor": {"envs": 1}, "eval": {"episodes": 10, "period": 5000}}
+    result = train(10_000, env=lambda: Improving(length=5, rewards=range(1000)), **settings)
+    assert any("eval/return" in row for row in rows(result.run_dir))
+    assert (result.status, qfleet.load("run").steps) == ("stopped", result.steps)
 
 
 def test_a_finished_run_is_not_trained_again():

@@ -54,7 +54,7 @@ def main(address: str, head_folder: str | None = None) -> None:
     os.environ.update(runtime.JOB_ENVIRONMENT)
     from ray.scripts.scripts import cli
 
-    with runtime.without_extras():
+    with runtime.without_extras(), runtime.facing(address):
         cli(words)
 
 

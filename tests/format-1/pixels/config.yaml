@@ -1,0 +1,62 @@
+env: Pong
+seed: 0
+steps: 250
+minutes: null
+episodes: null
+target_return: null
+step_limit: 30
+lake:
+  rows: null
+  slippery: null
+  hole_penalty: 0.0
+eval:
+  episodes: 10
+  period: 250000
+  share: 0.1
+observation: null
+sticky: null
+actors: null
+device: auto
+deterministic: true
+checkpoint_seconds: 30.0
+hang_seconds: 60.0
+actor:
+  envs: 2
+  chunk_steps: 16
+  epsilon_start: 1.0
+  epsilon_end: 0.01
+  epsilon_steps: 15000
+  epsilon_ladder: false
+  priorities: false
+  clip_rewards: true
+  life_ends_target: true
+replay:
+  capacity: 1000000
+  memory_gb: null
+  warmup: 100
+  ratio: 3.0
+  slack: 256
+  n_step: 5
+  priority_alpha: 0.8
+  priority_beta: 0.4
+learner:
+  network: small
+  hidden: 4
+  layer_norm: true
+  dueling: true
+  centre: true
+  motion_gain: 4.0
+  loss: hl-gauss
+  bins: 5
+  max_value: 10.0
+  gamma: 0.99
+  double: false
+  target_period: 50
+  batch_size: 64
+  lr: 0.001
+  lr_half_life: null
+  adam_eps: 1.0e-05
+  average: 50
+  publish_period: 32
+  precision: auto
+  threads: null
