@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import re
+import unicodedata
 
 import gymnasium as gym
 from ale_py import roms
@@ -15,7 +16,8 @@ _LAKE_ENTRY = "gymnasium.envs.toy_text.frozen_lake:FrozenLakeEnv"
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"'s\b|[^a-z0-9]", "", name.lower().replace("\N{MULTIPLICATION SIGN}", "x"))
+    name = unicodedata.normalize("NFKC", name).lower().replace("\N{MULTIPLICATION SIGN}", "x")
+    return re.sub(r"'s\b|[^a-z0-9]", "", name)
 
 
 def _title(rom: str) -> str:

@@ -2,7 +2,7 @@
 
     python -m benchmarks.ray_cluster
 
-Each node has its own network namespace and its own home. Needs root and iproute2.
+Each node has its own network namespace and its own files. Needs root and iproute2.
 """
 
 import os
@@ -19,7 +19,7 @@ from qfleet import runtime
 from qfleet.rundir import RunDir, read_json
 
 _BIN = Path(sys.executable).parent
-_RUN = ["--env", "Pong", "--steps", "60000", "--step-limit", "500", "--run-dir", "pong"]
+_RUN = ["--env", "Pong", "--steps", "50000", "--step-limit", "500", "--run-dir", "pong"]
 
 
 def node_environment(home: Path, token: str) -> dict[str, str]:
@@ -41,7 +41,12 @@ def main() -> None:
         def start_node(host: Host, *flags: str) -> None:
             sizes = ["--num-cpus=1", f"--object-store-memory={runtime.OBJECT_STORE}"]
             command = [_BIN / "ray", "start", f"--node-ip-address={host.address}", *sizes, *flags]
-            host.run(*command, env=node_environment(homes[host], token))
+            # Every node has the head's paths, with a folder of its own behind them.
+            environment = node_environment(homes[host], token) | node_environment(
+                homes[head], token
+            )
+            apart = ["unshare", "--mount", "sh", "-c", 'mount --bind "$1" "$2"; shift 2; exec "$@"']
+            host.run(*apart, "sh", homes[host], homes[head], *command, env=environment)
 
         def submit(*flags: str) -> str:
             return head.run(
@@ -50,7 +55,11 @@ def main() -> None:
 
         def advance(steps: int) -> int:
             goal = steps_logged(run) + steps
-            wait_until(lambda: steps_logged(run) >= goal, 180)
+            try:
+                wait_until(lambda: steps_logged(run) >= goal, 90)
+            except TimeoutError:
+                print(submit("--stop", job), submit("--follow", job))
+                raise
             return steps_logged(run)
 
         def wire() -> int:

@@ -4,7 +4,7 @@ deterministic: true
 episodes: 4000
 step_limit: 1000
 lake:
-  hole_penalty: 0.1
+  hole_penalty: 1
 eval:
   episodes: 500
   period: 100_000_000  # the final policy is the one that is scored
@@ -12,7 +12,7 @@ actor:
   envs: 1
   chunk_steps: 1
   epsilon_steps: 30_000
-  epsilon_end: 0.05
+  epsilon_end: 0.01
 replay:
   capacity: 1
   warmup: 0

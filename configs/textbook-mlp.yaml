@@ -2,4 +2,4 @@
 preset: textbook-linear
 learner:
   network: mlp
-  hidden: 32
+  hidden: 8

@@ -6,8 +6,10 @@ import importlib.util
 import logging
 import os
 import secrets
+import socket
 import sys
 import tempfile
+import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -39,6 +41,19 @@ def on_cluster(address: str | None) -> bool:
     """Whether the run is to use a Ray that it does not start."""
     ray = sys.modules.get("ray")
     return bool(address) or in_submitted_job() or bool(ray and ray.is_initialized())
+
+
+def check_address(address: str | None) -> None:
+    """Ray itself would go on trying for minutes."""
+    if address in (None, "auto"):
+        return
+    try:
+        place = urllib.parse.urlsplit(f"//{address}")
+        if not place.port or place.path:
+            raise ValueError("expected HOST:PORT of its head, or auto")
+        socket.create_connection((place.hostname, place.port), timeout=10).close()
+    except (OSError, ValueError) as error:
+        raise QfleetError(f"cannot reach a Ray cluster at {address}: {error}.") from error
 
 
 def own_module(env_name: str) -> Path | None:

@@ -2,34 +2,25 @@
 
 import contextlib
 import dataclasses
-import os
-import shlex
-import sys
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from learner.spec import NetworkSpec, Weights
-from qfleet import board, pictures
+from qfleet import board, closing, pictures
 from qfleet.checkpoints import Checkpoint, Checkpoints, Snapshot
-from qfleet.display import Display, clock
+from qfleet.display import Display
 from qfleet.errors import QfleetError, RunFailed
 from qfleet.judge import Judge, Verdict
 from qfleet.metrics import Metrics
 from qfleet.policy import Policy
 from qfleet.request import Request
-from qfleet.results import Evaluation, Result, Status, number
+from qfleet.results import Evaluation, Result, Status
 from qfleet.rundir import RunDir, write_json
 from qfleet.signals import StopSignals
 from qfleet.tally import Tally
 
 _GRACE_SECONDS = 15  # for a last evaluation after Ctrl-C
-
-
-def _nearby(path: str) -> str:
-    """Relative, if that is shorter."""
-    return min(path, os.path.relpath(path), key=len)
 
 
 @dataclasses.dataclass
@@ -98,6 +89,8 @@ class Session:
         progress = checkpoint.progress if checkpoint else {}
         self.tally.restore(progress.get("tally", {}), with_clock=self._metrics is None)
         self.judge.last_steps = progress.get("evaluated", 0)
+        target, reached = self.request.settings.target_return, progress.get("reached")
+        self.judge.reached = target is not None and reached is not None and reached >= target
         self.update(Totals(**progress.get("totals", {})))
         if self._metrics:
             self._metrics.close()
@@ -154,14 +147,16 @@ class Session:
 
         That may run on any thread. It takes the acting weights too, and returns the totals saved.
         """
-        tally, logs, evaluated = self.tally.state(), self.metrics.sizes(), self.judge.last_steps
+        progress = {
+            "tally": self.tally.state(),
+            "logs": self.metrics.sizes(),
+            "evaluated": self.judge.last_steps,
+            "reached": self.request.settings.target_return if self.judge.reached else None,
+        }
 
         def save(snapshot: Snapshot, weights: Weights) -> Totals:
             totals = Totals.of(snapshot)
-            progress = {"tally": tally, "totals": dataclasses.asdict(totals)}
-            self.checkpoints.save(
-                Checkpoint(snapshot, progress | {"logs": logs, "evaluated": evaluated})
-            )
+            self.checkpoints.save(Checkpoint(snapshot, progress | {"totals": vars(totals)}))
             self.latest = self.policy(weights, totals.steps)
             self.latest.save(self.run.latest)
             return totals
@@ -206,7 +201,10 @@ class Session:
         result = self._summarise(self._status(stopped), evaluation)
         if judge.best and not self.stop:
             pictures.log_policy(self.metrics, self.tally.steps, judge.best, judge.solver)
-        self._tell(result)
+        from_python = bool(self.request.env.factory) or self._network.custom
+        self.display.say(f"\n{closing.headline(result)}")
+        self.display.facts(closing.figures(result))
+        self.display.facts(closing.next_commands(result, self.request.settings.kind, from_python))
         return result
 
     def _status(self, stopped: bool) -> Status:
@@ -232,42 +230,6 @@ class Session:
         unsaid = ["run_dir", *(key for key in summary if summary[key] is None and key != "eval")]
         write_json(self.run.summary, {key: summary[key] for key in summary if key not in unsaid})
         return result
-
-    def _tell(self, result: Result) -> None:
-        ending = {"target_reached": "Target reached"}.get(result.status, result.status.capitalize())
-        self.display.say(f"\n{ending} after {result.steps:,} steps, in {clock(result.seconds)}.")
-        facts: dict[str, str] = {}
-        if result.eval:
-            facts |= {"Score": str(result.eval), "Protocol": result.eval.protocol}
-        if exact := result.exact:
-            if result.success_probability is not None:
-                best = exact["best_success_probability"]
-                facts["Success"] = (
-                    f"{result.success_probability:.4f} exactly; the best possible is {best:.4f}"
-                )
-            facts["Returns"] = (
-                f"{number(exact['discounted_return'])} discounted, "
-                f"{number(exact['finite_horizon_return'])} within the step limit, "
-                f"{exact['average_reward']:.4g} a step"
-            )
-            if "q_error" in exact:
-                facts["Q error"] = f"{exact['q_error']:.4g} at most"
-        self.display.facts(facts | self._next_commands(result))
-
-    def _next_commands(self, result: Result) -> dict[str, str]:
-        if self.request.env.factory or self._network.custom:
-            return {"Load": f"qfleet.load({str(self.run.path)!r})"}
-        launcher = Path(sys.argv[0]).name == "launch.py"
-        python = "python" if "VIRTUAL_ENV" in os.environ else _nearby(sys.executable)
-        program = shlex.join([python, sys.argv[0]]) if launcher else "qfleet"
-        folder = shlex.quote(str(self.run.path))
-        command = " tabular" * (self.request.settings.kind == "tabular")
-        more = "" if result.status == "stopped" else f" --steps {2 * result.steps}"
-        return {
-            "Watch": f"{program} play {folder} --video play.mp4",
-            "Score again": f"{program} eval {folder}",
-            "Continue": f"{program}{command} --run-dir {folder}{more}",
-        }
 
     def _close(self) -> None:
         self.display.close()

@@ -37,8 +37,10 @@ def read_yaml(path: Path) -> dict[str, tuple[str, int]]:
     def refuse(problem: str) -> QfleetError:
         return QfleetError(f"{path}, line {line}: {problem}.")
 
+    # Editors indent with tabs, and web pages with no-break spaces.
+    source = read_text(path).expandtabs(2).replace("\xa0", " ")
     try:
-        for event in yaml.parse(read_text(path).expandtabs(2), yaml.SafeLoader):
+        for event in yaml.parse(source, yaml.SafeLoader):
             line = event.start_mark.line + 1 if event.start_mark else 1
             if isinstance(event, yaml.MappingStartEvent):
                 if len(keys) > 1 or None in keys:

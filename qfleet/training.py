@@ -39,6 +39,7 @@ def train(
     on_cluster = not settings.deterministic and runtime.on_cluster(settings.address)
     machine = Machine.measure(RunDir(settings.run_dir or "runs").path)
     plan = make_plan(request, machine, on_cluster, encoder)
+    runtime.check_address(settings.address)
     run = RunDir.choose(settings)
     session = Session(
         request, plan.collector.network, settings.learner.gamma, run, display, started

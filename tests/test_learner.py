@@ -172,7 +172,7 @@ def test_the_textbook_presets_equal_a_naive_online_loop(preset):
         state = env.env.unwrapped.s
         after, reward, terminated, truncated = play(action)
         q = naive(torch.eye(16))
-        target = (reward or -0.1) if terminated else 0.99 * q[after].max().item()
+        target = (reward or -1) if terminated else 0.99 * q[after].max().item()
         adam.zero_grad()
         ((target - q[state, action]) ** 2).backward()
         adam.step()

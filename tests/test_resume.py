@@ -97,9 +97,11 @@ def test_a_stop_does_not_leave_an_outdated_policy_as_the_best():
     assert (result.status, qfleet.load("run").steps) == ("stopped", result.steps)
 
 
-def test_a_finished_run_is_not_trained_again():
-    first = train(1000)
-    again = train(1000)
+@pytest.mark.parametrize("budget", [{"steps": 1000}, {"steps": 50_000, "target_return": 5}])
+def test_a_finished_run_is_not_trained_again(budget):
+    first, again = train(**budget), train(**budget)
+    assert first.steps < 50_000
+    assert again.status == first.status
     assert (again.steps, again.updates, again.eval) == (first.steps, first.updates, first.eval)
 
 
