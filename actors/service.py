@@ -9,7 +9,6 @@ import ray
 
 from actors.collector import ActorReport, Collector, CollectorPlan
 from learner.hardware import use_threads
-from replay.chunk import Chunk
 from replay.service import Receipt
 
 
@@ -25,7 +24,7 @@ class ActorService:
         news = ray.get(replay.news.remote())
         self._replay, self._steps = replay, news.steps
         self._collector = Collector(plan, index, actors, news.steps)
-        self._unsent: Chunk | None = None
+        self._unsent: Any = None  # a reference, so a chunk that is offered again travels once
         self._hear(news)
 
     def work(self, seconds: float) -> ActorReport:
@@ -33,7 +32,8 @@ class ActorService:
         started, waited = time.perf_counter(), 0.0
         while (now := time.perf_counter()) - started < seconds:
             if self._unsent is None:
-                self._unsent = self._collector.step(self._steps)
+                if (chunk := self._collector.step(self._steps)) is not None:
+                    self._unsent = ray.put(chunk)
             else:
                 self._hear(ray.get(self._replay.insert.remote(self._unsent)))
                 waited += time.perf_counter() - now

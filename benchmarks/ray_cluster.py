@@ -19,7 +19,7 @@ from qfleet import runtime
 from qfleet.rundir import RunDir, read_json
 
 _BIN = Path(sys.executable).parent
-_RUN = ["--env", "Pong", "--steps", "50000", "--step-limit", "500", "--run-dir", "pong"]
+_RUN = ["--env", "Pong", "--steps", "36000", "--step-limit", "500", "--run-dir", "pong"]
 
 
 def node_environment(home: Path, token: str) -> dict[str, str]:
@@ -71,11 +71,11 @@ def main() -> None:
         print(sent := submit(*_RUN, "--no-wait"))
         job = re.findall(r"Sent job ([\w-]+)", sent)[0]
 
-        advance(6000)
+        advance(2000)
         start_node(workers[1], f"--address={head.address}:6379")
-        steps, before = advance(12_000), [host.wire_bytes() for host in (head, *workers)]
+        steps, before = advance(10_000), [host.wire_bytes() for host in (head, *workers)]
         total = wire()
-        steps = advance(12_000) - steps
+        steps = advance(10_000) - steps
         for host, (sent_before, got_before) in zip((head, *workers), before, strict=True):
             out, into = host.wire_bytes()
             out, into = (out - sent_before) // steps, (into - got_before) // steps
@@ -84,14 +84,14 @@ def main() -> None:
 
         workers[0].power_off()
         lost = time.monotonic()
-        advance(8000)
-        print(f"8,000 steps further {time.monotonic() - lost:.0f} s after a worker node was lost")
+        advance(5000)
+        print(f"5,000 steps further {time.monotonic() - lost:.0f} s after a worker node was lost")
         print(submit("--stop", job), log := submit("--follow", job), sep="")
-        print(log := log + submit(*_RUN))
+        print(again := submit(*_RUN))
 
         summary = read_json(RunDir(run).summary)
         stored = b"".join(path.read_bytes() for path in run.rglob("*") if path.is_file())
-        leaked = token in log or token.encode() in stored
+        leaked = token in log + again or token.encode() in stored
         print(f"{summary['status']} at step {summary['steps']:,}; token leaked: {leaked}")
         sys.exit(summary["status"] != "finished" or leaked)
 
