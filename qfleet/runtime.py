@@ -106,7 +106,7 @@ def facing(address: str) -> contextlib.AbstractContextManager[Any]:
     """In here Ray learns its own IP from the route to this address, not to a public DNS."""
     from ray._private import services
 
-    find = services.node_ip_address_from_perspective
+    find = services.node_ip_address_from_perspective  # type: ignore[attr-defined]
     return mock.patch.object(services, find.__name__, lambda given=None: find(given or address))
 
 
