@@ -1,0 +1,45 @@
+"""Times help, refusals, and a report on twenty runs with a day of metrics each.
+
+python -m benchmarks.commands
+"""
+
+import json
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import qfleet
+from benchmarks.common import LAUNCH, hardware, rows
+from qfleet.rundir import RunDir
+
+_RUNS, _ROWS = 20, 86_400
+
+
+def timed(*words: str, folder: str) -> None:
+    started = time.perf_counter()
+    status = subprocess.run([*LAUNCH, *words], capture_output=True, cwd=folder).returncode
+    print(f"{time.perf_counter() - started:5.2f} s, status {status}: {' '.join(words)}")
+
+
+def main() -> None:
+    print(hardware())
+    with tempfile.TemporaryDirectory() as folder:
+        first = RunDir(Path(folder, "runs/0"))
+        qfleet.train("CartPole", steps=5000, deterministic=True, run_dir=first.path, quiet=True)
+        row = max(rows(first.path), key=len)
+        later = (row | {"step": 1000 * second, "seconds": second} for second in range(_ROWS))
+        first.metrics.write_text("".join(json.dumps(each) + "\n" for each in later))
+        for number in range(1, _RUNS):
+            shutil.copytree(first.path, first.path.with_name(str(number)))
+
+        timed("--help", folder=folder)
+        timed("--env", "Pong", "--stpes", "5", folder=folder)
+        timed("--env", "Pong", "--steps", "-5", folder=folder)
+        timed("--env", "Pnog", folder=folder)
+        timed("report", "runs", "--out", "report.html", folder=folder)
+
+
+if __name__ == "__main__":
+    main()
