@@ -165,7 +165,7 @@ def main() -> None:
     print(
         f"{len(blows)} kills, {sum(blow.in_checkpoint for blow in blows)} in a checkpoint; "
         f"at most {max(blow.lost_seconds for blow in blows):.1f} s of training lost; "
-        f"{summary['status']} at step {summary['steps']:,} with {summary['eval']['mean']:.4g}"
+        f"{summary['status']} at step {summary['steps']:,} with {summary['eval']}"
     )
 
 
