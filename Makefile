@@ -2,7 +2,7 @@ PYTHON ?= python3
 ARGS ?= --env Pong
 BIN := .venv/bin
 
-.PHONY: run test lint setup
+.PHONY: run test lint speed setup
 
 run: setup
 	@$(BIN)/python launch.py $(ARGS)
@@ -16,7 +16,15 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+speed: setup .peers/.ready
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
 setup: .venv/.ready
+
+.peers/.ready: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .peers
+	.peers/bin/pip install -q -r $<
+	@touch $@
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

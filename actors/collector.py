@@ -1,7 +1,8 @@
 """The actor role: plays a batch of environments and cuts the steps into chunks."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from actors.envs import Step, draw_seed, make_envs
 from actors.exploration import epsilon, epsilon_greedy
 from actors.settings import ActorSettings
 from actors.spec import EnvSpec
-from learner.inference import QFunction
 from learner.spec import NetworkSpec, Weights
 from replay.chunk import Chunk
 from replay.writer import ChunkWriter, Cut
+
+if TYPE_CHECKING:
+    from learner.inference import Inference
 
 
 class Episode(NamedTuple):
@@ -40,6 +43,7 @@ class CollectorPlan:
     cut: Cut
     hole_penalty: float
     seed: int
+    threads: int = 1  # that emulate
 
 
 class Collector:
@@ -48,17 +52,23 @@ class Collector:
         self._plan, self._rank = plan, (index, actors)
         seed = draw_seed(plan.seed, index, steps)
         self._rng = np.random.default_rng([seed, 1])  # apart from the environments' streams
-        self._envs = make_envs(plan.env, plan.settings.envs)
+        self._envs = make_envs(plan.env, plan.settings.envs, plan.threads)
         self._obs = self._envs.reset(seed)
         self._writer = ChunkWriter(self._envs.spaces.layout, plan.cut, self._obs[:, -1])
-        self._q_function = QFunction(plan.network)
         self._scores = np.zeros(plan.settings.envs)
         self._lengths = np.zeros(plan.settings.envs, np.int64)
         self._report = ActorReport()
         self.version = 0
 
+    @cached_property
+    def _inference(self) -> "Inference":
+        """Built when the first weights come: the warm-up need not wait for torch's import."""
+        from learner.inference import Inference
+
+        return Inference(self._plan.network)
+
     def load(self, weights: Weights, version: int) -> None:
-        self._q_function.load(weights)
+        self._inference.load(weights)
         self.version = version
 
     def report(self) -> ActorReport:
@@ -74,7 +84,7 @@ class Collector:
         settings = self._plan.settings
         self._report.epsilon = epsilon(settings, steps, *self._rank)
         if self.version:
-            q_values = self._q_function(self._obs)
+            q_values = self._inference(self._obs, self._rng)
             actions = epsilon_greedy(q_values, self._report.epsilon, self._rng)
             if settings.priorities:
                 self._writer.add_values(q_values, actions)

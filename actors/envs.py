@@ -4,6 +4,7 @@ The step after an ending ignores its action and starts a new game. Rewards are t
 a new stack is padded with zeros.
 """
 
+import functools
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -45,14 +46,14 @@ class Envs(Protocol):
 
 
 class AtariEnvs:
-    def __init__(self, spec: EnvSpec, count: int, colour: bool = False) -> None:
+    def __init__(self, spec: EnvSpec, count: int, threads: int = 1, colour: bool = False) -> None:
         """`colour` shows the whole screen in place of the network's frames, in the same game."""
         ALEInterface.setLoggerMode(LoggerMode.Error)
         height, width = (210, 160) if colour else (SIZE, SIZE)
         self._env = AtariVectorEnv(
             spec.id,
             count,
-            num_threads=1,
+            num_threads=threads,
             max_num_frames_per_episode=(spec.step_limit or DEFAULT_STEP_LIMIT) * FRAME_SKIP,
             repeat_action_probability=spec.sticky,
             img_height=height,
@@ -126,13 +127,19 @@ class GymEnvs:
             env.env.close()
 
 
-def make_envs(spec: EnvSpec, count: int) -> Envs:
-    return AtariEnvs(spec, count) if spec.kind == "atari" else GymEnvs(spec, count)
+def make_envs(spec: EnvSpec, count: int, threads: int = 1) -> Envs:
+    """Only emulators can use more than one thread."""
+    return AtariEnvs(spec, count, threads) if spec.kind == "atari" else GymEnvs(spec, count)
+
+
+@functools.cache
+def _atari_spaces(rom: str) -> Spaces:
+    return AtariEnvs(EnvSpec(rom, "atari", rom), 1).spaces
 
 
 def probe(spec: EnvSpec) -> tuple[EnvSpec, Spaces]:
     """The spec with nothing left open, and its spaces. Raises EnvError if it cannot be played."""
-    return (spec, AtariEnvs(spec, 1).spaces) if spec.kind == "atari" else gymenv.probe(spec)
+    return (spec, _atari_spaces(spec.id)) if spec.kind == "atari" else gymenv.probe(spec)
 
 
 def draw_seed(*entropy: int) -> int:

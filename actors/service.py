@@ -20,7 +20,6 @@ class ActorService:
         if os.path.isdir(folder):
             os.chdir(folder)
             sys.path.append(folder)
-        use_threads(1)
         news = ray.get(replay.news.remote())
         self._replay, self._steps = replay, news.steps
         self._collector = Collector(plan, index, actors, news.steps)
@@ -46,4 +45,6 @@ class ActorService:
         if news.accepted:
             self._unsent = None
         if self._unsent is None and news.weights and news.weights.version > self._collector.version:
+            if not self._collector.version:
+                use_threads(1)
             self._collector.load(ray.get(news.weights.ref), news.weights.version)

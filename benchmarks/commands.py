@@ -1,4 +1,4 @@
-"""Times help, refusals, and a report on twenty runs with a day of metrics each.
+"""Times the first step, help, refusals, and a report on twenty runs with a day of metrics each.
 
 python -m benchmarks.commands
 """
@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import qfleet
-from benchmarks.common import LAUNCH, hardware, rows
+from benchmarks.common import LAUNCH, hardware, rows, steps_logged, wait_until
 from qfleet.rundir import RunDir
 
 _RUNS, _ROWS = 20, 86_400
@@ -23,9 +23,20 @@ def timed(*words: str, folder: str) -> None:
     print(f"{time.perf_counter() - started:5.2f} s, status {status}: {' '.join(words)}")
 
 
+def first_step(run: Path) -> None:
+    """Until the first chunk of steps shows in the metrics."""
+    started, command = time.perf_counter(), [*LAUNCH, "--env=Pong", f"--run-dir={run}"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: steps_logged(run), pause=0.03)
+        print(f"{time.perf_counter() - started:5.2f} s to the first steps of Pong")
+        process.terminate()
+
+
 def main() -> None:
     print(hardware())
     with tempfile.TemporaryDirectory() as folder:
+        for attempt in range(3):
+            first_step(Path(folder, str(attempt)))
         first = RunDir(Path(folder, "runs/0"))
         qfleet.train("CartPole", steps=5000, deterministic=True, run_dir=first.path, quiet=True)
         row = max(rows(first.path), key=len)

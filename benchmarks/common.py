@@ -2,22 +2,40 @@
 
 import json
 import platform
+import re
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+import psutil
+
+from learner.hardware import has_bf16
 from qfleet.machine import Machine
 from qfleet.rundir import RunDir
 
 T = TypeVar("T")
 
-LAUNCH = [sys.executable, str(Path(__file__).parent.parent / "launch.py")]
+ROOT = Path(__file__).parent.parent
+LAUNCH = [sys.executable, str(ROOT / "launch.py")]
+_SETTLE_SECONDS = 6
 
 
 def hardware() -> str:
-    return f"{Machine.measure(Path()).cores} cores, {platform.machine()}, {platform.system()}"
+    info = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    processor = found[1] if found else platform.machine()
+    bf16 = "bf16" if has_bf16("cpu") else "no bf16"
+    return f"{Machine.measure(Path()).cores} cores of {processor}, {bf16}, {platform.system()}"
+
+
+def memory(pid: int) -> int:
+    """Of a process and all below it, with shared pages counted once."""
+    top = psutil.Process(pid)
+    return sum(each.memory_full_info().pss for each in (top, *top.children(recursive=True)))
 
 
 def rows(run: Path) -> list[dict[str, Any]]:
@@ -37,3 +55,28 @@ def wait_until(condition: Callable[[], T | None], timeout: float = 120, pause: f
             raise TimeoutError(f"still waiting after {timeout} s")
         time.sleep(pause)
     return result
+
+
+class Measured(NamedTuple):
+    speed: float  # steps/s
+    memory: float  # bytes
+
+
+def watch(
+    command: list[str], log: Path, steps: Callable[[], int], warmup: int, seconds: float
+) -> Measured:
+    """Run a trainer, and time it for `seconds` from a little after its warm-up."""
+    with log.open("w") as out, subprocess.Popen(command, stdout=out, cwd=ROOT) as process:
+        try:
+            wait_until(lambda: process.poll() is not None or steps() > warmup)
+            time.sleep(_SETTLE_SECONDS)
+            marks, end = [(time.monotonic(), steps())], time.monotonic() + seconds
+            while marks[-1][0] < end and process.poll() is None:
+                time.sleep(0.25)
+                marks.append((time.monotonic(), steps()))
+            if process.poll() is not None:
+                raise SystemExit(f"{' '.join(command)} ended early")
+            times, counts = np.transpose(marks)
+            return Measured(np.polyfit(times, counts, 1)[0], memory(process.pid))
+        finally:
+            process.terminate()

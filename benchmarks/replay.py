@@ -17,12 +17,10 @@ import psutil
 
 import qfleet
 from actors.collector import Collector
+from benchmarks.bench import plan_of
 from benchmarks.common import hardware
+from learner.trainer import Trainer
 from qfleet.checkpoints import Checkpoint, Checkpoints, Snapshot
-from qfleet.machine import Machine
-from qfleet.plan import make_plan
-from qfleet.request import resolve
-from qfleet.settings import Settings
 from replay.buffer import Buffer
 
 _PLAYED = 40_000  # steps
@@ -42,8 +40,7 @@ def main() -> None:
     parser.add_argument("--policy", help="A run of the default preset, to play in place of chance.")
     options = parser.parse_args()
 
-    request = resolve(Settings, {"env": options.env, "replay.capacity": options.capacity}, None)
-    plan = make_plan(request, Machine.measure(Path()), on_cluster=False)
+    plan = plan_of({"env": options.env, "replay.capacity": options.capacity})
     collector, settings = Collector(plan.collector, 0, 1), plan.settings
     if options.policy:
         collector.load(qfleet.load(options.policy).weights, version=1)
@@ -60,7 +57,7 @@ def main() -> None:
     print(f"{options.env}, capacity {options.capacity:,}  ({hardware()})")
     process = psutil.Process()
     before = process.memory_info().rss
-    buffer = Buffer(settings.replay, request.spaces.layout, seed=0)
+    buffer = Buffer(settings.replay, plan.trainer.layout, seed=0)
     for fills in (1, 1.5, 2, 3):
         fill(int(fills * options.capacity))
         grown = process.memory_info().rss - before
@@ -71,7 +68,7 @@ def main() -> None:
     seconds = timed(lambda: [len(buffer.sample(6, 64).ids) for _ in range(200)])
     print(f"sampling, decoded: {seconds / (200 * 6 * 64) * 1e6:.1f} us a sample")
 
-    learner = plan.make_trainer("cpu").state()
+    learner = Trainer(plan.trainer, "cpu").state()
     with tempfile.TemporaryDirectory() as folder:
         checkpoints = Checkpoints(Path(folder))
 
@@ -87,7 +84,7 @@ def main() -> None:
         def restore() -> None:
             loaded = checkpoints.load(print)
             assert loaded and loaded.snapshot.buffer  # noqa: PT018
-            Buffer(settings.replay, request.spaces.layout, seed=0).restore(loaded.snapshot.buffer)
+            Buffer(settings.replay, plan.trainer.layout, seed=0).restore(loaded.snapshot.buffer)
 
         print(f"reading it back: {timed(restore):.2f} s")
 

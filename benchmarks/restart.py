@@ -12,10 +12,9 @@ import tempfile
 import time
 
 import numpy as np
-import psutil
 
 from actors.spec import PIXELS
-from benchmarks.common import LAUNCH, hardware, rows, wait_until
+from benchmarks.common import LAUNCH, hardware, memory, rows, wait_until
 from qfleet.checkpoints import Checkpoint, Checkpoints, Snapshot
 from qfleet.request import resolve
 from qfleet.rundir import RunDir
@@ -67,12 +66,9 @@ def main() -> None:
         with launch(2) as second:
             wait_until(lambda: training(transitions))
             print(f"training again {time.time() - started:.1f} s after the command")
+            time.sleep(15)  # for the learner's table of frames to fill
             often = speed(run)
-            driver = psutil.Process(second.pid)
-            memory = sum(
-                p.memory_full_info().pss for p in (driver, *driver.children(recursive=True))
-            )
-            print(f"all processes hold {memory / 1e9:.2f} GB")
+            print(f"all processes hold {memory(second.pid) / 1e9:.2f} GB")
             second.terminate()
         with launch(1000) as third:
             reached = rows(run.path)[-1]["step"]

@@ -3,11 +3,13 @@ minutes: 10
 eval:
   period: 250_000
 actor:
+  envs: 8
   epsilon_steps: 15_000
   clip_rewards: true
   life_ends_target: true
 replay:
-  ratio: 3
+  ratio: 4
+  slack: 1024
   n_step: 5
   priority_alpha: 0.8
 learner:

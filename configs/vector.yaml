@@ -18,6 +18,7 @@ learner:
   layer_norm: true
   dueling: true
   loss: squared
+  max_value: 120  # for hl-gauss and c51: rewards of 1 a step sum to 100
   batch_size: 128
   lr: 1e-3
   target_period: 20

@@ -22,8 +22,12 @@ class _ByExp2(torch.autograd.Function):
         return torch.ops.aten.elu_backward(gradient, 1, 1, 1, True, ctx.saved_tensors[0])
 
 
+def elu_(x: Tensor) -> Tensor:
+    if x.is_cpu and x.dtype == torch.float32 and not torch.compiler.is_exporting():
+        return _ByExp2.apply(x)  # type: ignore[no-untyped-call]
+    return nn.functional.elu_(x)
+
+
 class Elu(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cpu and x.dtype == torch.float32 and not torch.compiler.is_exporting():
-            return _ByExp2.apply(x)  # type: ignore[no-untyped-call]
-        return nn.functional.elu_(x)
+        return elu_(x)

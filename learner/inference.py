@@ -4,10 +4,11 @@ import numpy as np
 import torch
 
 from learner.networks import QNetwork
+from learner.noisy import draw_noise
 from learner.spec import NetworkSpec, Weights
 
 
-class QFunction:
+class Inference:
     def __init__(self, spec: NetworkSpec, weights: Weights | None = None) -> None:
         with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to draw
             self.network = QNetwork(spec).eval().requires_grad_(False)
@@ -17,9 +18,12 @@ class QFunction:
     def load(self, weights: Weights) -> None:
         self.network.load(weights)
 
-    def __call__(self, obs: np.ndarray) -> np.ndarray:
-        """Q-values [B, actions] of a batch of observations."""
+    def __call__(self, obs: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Q-values [B, actions]. Noisy layers draw for each row from `rng`, or use their means."""
+        network, noise = self.network, None
+        batch = torch.from_numpy(obs).view(-1, *network.spec.obs_shape)
+        if rng and network.spec.noisy:
+            noise = torch.from_numpy(draw_noise(rng, len(batch), network.noise_size))
         with torch.inference_mode():
-            batch = torch.from_numpy(obs).view(-1, *self.network.spec.obs_shape)
-            q_values: np.ndarray = self.network(batch).numpy()
+            q_values: np.ndarray = network(batch, noise).numpy()
         return q_values

@@ -1,4 +1,8 @@
-"""The maths of Q-learning, as pure functions. Each loss gives one number a sample."""
+"""The losses, as pure functions.
+
+Each takes the head's output for the actions taken [B, bins], their target, and the centres of a
+histogram's bins, and gives one number a sample.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,42 +11,58 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-
-def td_target(reward: Tensor, discount: Tensor, q_value: Tensor, q_choose: Tensor) -> Tensor:
-    """Bootstrap from `q_value` [B, A] at the action that `q_choose` prefers.
-
-    With one network for both this is Q-learning (Mnih et al. 2013); with two, double Q-learning
-    (van Hasselt et al. 2016).
-    """
-    best = q_choose.argmax(dim=1, keepdim=True)
-    return reward + discount * q_value.gather(1, best).squeeze(1)
+from learner.targets import Target
 
 
-def squared(output: Tensor, target: Tensor, support: Tensor) -> Tensor:
-    """Mnih et al. 2013. `output` is [B, 1]."""
-    return (output.squeeze(1) - target).square()
+def squared(output: Tensor, target: Target, support: Tensor) -> Tensor:
+    """Mnih et al. 2013."""
+    return (output.squeeze(1) - target.mean()).square()
 
 
-def huber(output: Tensor, target: Tensor, support: Tensor) -> Tensor:
-    """The error clipping of Mnih et al. 2015. `output` is [B, 1]."""
-    return functional.huber_loss(output.squeeze(1), target, reduction="none")
+def huber(output: Tensor, target: Target, support: Tensor) -> Tensor:
+    """The error clipping of Mnih et al. 2015."""
+    return functional.huber_loss(output.squeeze(1), target.mean(), reduction="none")
 
 
-def hl_gauss(output: Tensor, target: Tensor, support: Tensor) -> Tensor:
-    """Cross-entropy of logits [B, bins] with a Gaussian around the target.
+def hl_gauss(output: Tensor, target: Target, support: Tensor) -> Tensor:
+    """Cross-entropy with a Gaussian around the target's mean.
 
-    `support` holds the bins' centres, and the Gaussian's deviation is three quarters of a bin
-    (Farebrother et al. 2024).
+    Its deviation is three quarters of a bin (Farebrother et al. 2024).
     """
     width = support[1] - support[0]
     edges = torch.cat([support[:1] - width / 2, support + width / 2])
-    centre = target.clamp(support[0], support[-1]).unsqueeze(1)
+    centre = target.mean().clamp(support[0], support[-1]).unsqueeze(1)
     mass = torch.erf((edges - centre) / (0.75 * width * math.sqrt(2))).diff(dim=1)
-    return functional.cross_entropy(output, mass / mass.sum(1, keepdim=True), reduction="none")
+    return -(mass * output.log_softmax(dim=1)).sum(dim=1) / mass.sum(dim=1)
 
 
-LOSSES: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
+def c51(output: Tensor, target: Target, support: Tensor) -> Tensor:
+    """Cross-entropy with the target, each of whose returns is split between its two nearest bins.
+
+    Bellemare et al. 2017, algorithm 1.
+    """
+    last = len(support) - 1
+    place = ((target.returns - support[0]) / (support[1] - support[0])).clamp(0, last)
+    below = place.nan_to_num().long().clamp(max=last - 1)
+    logs = output.log_softmax(dim=1)
+    between = torch.lerp(logs.gather(1, below), logs.gather(1, below + 1), place - below)
+    return -(target.chances * between).sum(dim=1)
+
+
+def quantile(output: Tensor, target: Target, support: Tensor) -> Tensor:
+    """The quantile Huber loss with kappa = 1 (Dabney et al. 2018, equation 10)."""
+    count = output.shape[1]
+    levels = (torch.arange(count, device=output.device)[:, None] + 0.5) / count
+    guess = output[:, :, None].expand(-1, -1, target.returns.shape[1])
+    outcome = target.returns[:, None, :].expand_as(guess)
+    lean = (levels - (outcome < guess).float()).abs() * target.chances[:, None, :]
+    return (lean * functional.huber_loss(guess, outcome, reduction="none")).sum(dim=(1, 2))
+
+
+LOSSES: dict[str, Callable[[Tensor, Target, Tensor], Tensor]] = {
     "squared": squared,
     "huber": huber,
     "hl-gauss": hl_gauss,
+    "c51": c51,
+    "quantile": quantile,
 }

@@ -1,15 +1,17 @@
 """A trainer as a Ray actor: it trains on one reply from the replay while the next is on its way."""
 
+import math
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import ray
 
 from learner.hardware import has_gpu, use_threads
-from learner.spec import Weights
-from learner.trainer import LearnerReport, Trainer
+from learner.report import LearnerReport
+from learner.spec import TrainerPlan, Weights
 from replay.batch import Feedback
 from replay.service import Published
 
@@ -17,21 +19,28 @@ from replay.service import Published
 class LearnerService:
     def __init__(
         self,
-        make_trainer: Callable[[str], Trainer],
+        plan: TrainerPlan,
         device: str,
         threads: int,
         replay: Any,
         state: Weights | None,
     ) -> None:
+        from learner.helpers import Helpers  # these import torch, which the driver does without
+        from learner.trainer import Trainer
+
         # Batches are read-only views of the object store, and the trainer only reads them.
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        use_threads(threads)
         if device == "auto":
             device = "cuda" if has_gpu() else "cpu"
-        self._trainer, self._replay = make_trainer(device), replay
+        helping = math.ceil(threads / 4) if device == "cpu" and threads > 1 else 0
+        use_threads(threads - helping)
+        self._trainer = Trainer(plan, device, Helpers(helping) if helping else None)
+        self._replay = replay
         if state:
             self._trainer.restore(state)
-        self._feedback: Feedback | None = None
+        self._queued = int(device == "cuda")  # replies that it works on while the host goes on
+        self._pending: deque[Callable[[], Feedback]] = deque()
+        self._feedback: list[Feedback] = []
         self._reply = self._request()
 
     def describe(self) -> str:
@@ -44,7 +53,10 @@ class LearnerService:
             batches = ray.get(self._reply)
             waited += time.perf_counter() - asked
             self._reply = self._request()
-            self._feedback = None if batches is None else self._trainer.train(batches)
+            if batches is not None:
+                self._pending.append(self._trainer.begin(batches))
+            self._settle(self._queued)
+        self._settle(0)  # so that weights which have gone wrong are never saved
         report = self._trainer.report()
         report.waited = waited / (time.perf_counter() - started)
         return report
@@ -55,8 +67,13 @@ class LearnerService:
     def state(self) -> Weights:
         return self._trainer.state()
 
+    def _settle(self, left: int) -> None:
+        while len(self._pending) > left:
+            self._feedback.append(self._pending.popleft()())
+
     def _request(self) -> Any:
         """Ask for batches, and send priorities and weights along."""
         weights = self._trainer.new_weights()
         published = weights and Published(self._trainer.updates, ray.put(weights))
-        return self._replay.sample.remote(self._feedback, published)
+        feedback, self._feedback = self._feedback, []
+        return self._replay.sample.remote(self._trainer.table.slots, feedback, published)

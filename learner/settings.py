@@ -6,30 +6,41 @@ from pydantic import Field
 
 from replay.section import Count, Section
 
+# The losses that need more of the head than one value for each action.
+HEADS = {"hl-gauss": "histogram", "c51": "histogram", "quantile": "quantiles"}
+
 
 class LearnerSettings(Section):
-    network: Literal["small", "nature", "dqn2013", "mlp", "linear"] = "small"
-    """For pixels small, nature or dqn2013; for vectors mlp or linear."""
+    network: Literal["small", "nature", "dqn2013", "impala", "mlp", "linear"] = "small"
+    """For pixels small, nature, dqn2013 or impala; for vectors mlp or linear."""
     hidden: int | None = Field(None, ge=1, le=65_536)
     """Units in each dense layer. Unset: the network's own number."""
     layer_norm: bool = False
     """Normalise each dense layer before its ELU."""
     dueling: bool = False
     """Split Q into a state's value and each action's advantage."""
+    noisy: bool = False
+    """Give the dense layers noise of a learned size, with which the actors explore."""
     centre: bool = False
     """Take the warm-up's background off pixels and scale them up, rather than divide by 255."""
     motion_gain: float = Field(4.0, gt=0)
     """With centre: the weight of changes between frames, beside the newest frame's 1."""
-    loss: Literal["huber", "squared", "hl-gauss"] = "huber"
-    """huber, squared, or hl-gauss, which is a classification over bins of value."""
+    shift: int = Field(0, ge=0, le=20)
+    """Train on pictures shifted at random, by up to this many pixels each way."""
+    loss: Literal["huber", "squared", "hl-gauss", "c51", "quantile"] = "huber"
+    """huber, squared, hl-gauss (the mean, in bins), or c51 or quantile (the whole distribution)."""
     bins: int = Field(51, ge=2, le=1024)
-    """Bins of hl-gauss."""
+    """Bins of hl-gauss and c51, or the number of quantiles."""
     max_value: float = Field(10.0, gt=0)
-    """The bins of hl-gauss span values from minus this to this."""
+    """The bins of hl-gauss and c51 span values from minus this to this."""
     gamma: float = Field(0.99, ge=0, le=1)
     """Discount per step."""
     double: bool = False
     """Double Q-learning: the trained network picks the action that the target network values."""
+    munchausen: float = Field(0.0, ge=0, le=1)
+    """Weight of the log-policy that Munchausen targets add to the reward; 0.9 in the paper."""
+    temperature: float = Field(0.03, gt=0)
+    """With munchausen: the temperature of the softmax policy."""
     target_period: Count = Field(100, ge=1)
     """Updates between copies to the target network; 1 means there is none."""
     batch_size: int = Field(64, ge=1, le=65_536)
@@ -48,6 +59,10 @@ class LearnerSettings(Section):
     """bf16, fp32, or auto: bf16 for pixels on hardware that has it."""
     threads: int | None = Field(None, ge=1, le=1024)
     """CPU threads of the learner. Unset: fitted to the machine."""
+    table_gb: float | None = Field(None, ge=0)
+    """Memory for the newest frames, decoded, on the learner's device. Unset: fitted to it."""
+    cuda_graph: bool = False
+    """On a GPU, replay the update as one CUDA graph."""
 
 
 class TabularSettings(Section):

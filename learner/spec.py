@@ -1,4 +1,4 @@
-"""Descriptions of a network: plain data, enough to rebuild it around its weights."""
+"""Descriptions of a network and of its training: plain data, from which any process builds them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,9 +6,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from learner.settings import LearnerSettings
+from learner.settings import HEADS, LearnerSettings
+from replay.chunk import Layout
 
 Weights = dict[str, np.ndarray]
+
+_GPU_TABLE_SHARE = 0.6  # of the card's free memory
 
 
 def part_of(state: Weights, prefix: str) -> Weights:
@@ -32,6 +35,11 @@ SHAPES = {
     "mlp": Shape([], [128, 128]),
     "linear": Shape([], []),
 }
+_NAMED_SHAPE = Shape([], [256])  # what follows one of `encoders.ENCODERS`
+
+
+def takes_pixels(network: str) -> bool:
+    return network not in SHAPES or bool(SHAPES[network].convolutions)
 
 
 @dataclass(frozen=True)
@@ -44,10 +52,13 @@ class NetworkSpec:
     dense: list[int] = field(default_factory=list)
     layer_norm: bool = False
     dueling: bool = False
-    bins: int = 1  # above 1, each Q-value is the mean of a histogram
+    bins: int = 1  # above 1, each Q-value is the mean of a histogram, or of quantiles
     max_value: float = 0.0
     states: bool = False  # whether an observation is one state's one-hot row
     custom: bool = False  # whether a user's `encoder` stands in for the convolutions
+    named: str | None = None  # one of `encoders.ENCODERS`, which does likewise
+    quantiles: bool = False
+    noisy: bool = False
     encoder: Callable[[], Any] | None = field(default=None, compare=False)
 
     @property
@@ -55,9 +66,14 @@ class NetworkSpec:
         return len(self.obs_shape) == 3
 
     @property
+    def is_histogram(self) -> bool:
+        return self.bins > 1 and not self.quantiles
+
+    @property
     def is_table(self) -> bool:
         """Whether the network is a single matrix."""
-        return not (self.pixels or self.dense or self.dueling or self.custom or self.bins > 1)
+        extras = self.dueling or self.custom or self.noisy or self.bins > 1
+        return not (self.pixels or self.dense or extras)
 
     @classmethod
     def build(
@@ -68,7 +84,7 @@ class NetworkSpec:
         states: bool = False,
         encoder: Callable[[], Any] | None = None,
     ) -> Self:
-        shape = SHAPES[settings.network]
+        shape, head = SHAPES.get(settings.network, _NAMED_SHAPE), HEADS.get(settings.loss)
         return cls(
             list(obs_shape),
             actions,
@@ -76,9 +92,31 @@ class NetworkSpec:
             [settings.hidden or units for units in shape.dense],
             settings.layer_norm,
             settings.dueling,
-            settings.bins if settings.loss == "hl-gauss" else 1,
+            settings.bins if head else 1,
             settings.max_value,
             states,
-            encoder is not None,
-            encoder,
+            custom=encoder is not None,
+            named=None if encoder or settings.network in SHAPES else settings.network,
+            quantiles=head == "quantiles",
+            noisy=settings.noisy,
+            encoder=encoder,
         )
+
+
+@dataclass(frozen=True)
+class TrainerPlan:
+    settings: LearnerSettings
+    network: NetworkSpec
+    layout: Layout
+    seed: int
+    buffer_frames: int = 0  # about as many as the replay will ever hold
+    host_table_bytes: float = 0
+
+    def table_slots(self, free_gpu_memory: int | None) -> int:
+        """How many frames the learner keeps: all that there are, as far as its device has room."""
+        room = self.host_table_bytes
+        if free_gpu_memory is not None:
+            room = _GPU_TABLE_SHARE * free_gpu_memory
+            if self.settings.table_gb is not None:
+                room = min(self.settings.table_gb * 1e9, room)
+        return min(self.buffer_frames, int(room // self.layout.frame_bytes))

@@ -1,113 +1,112 @@
-"""The learner role: the update step, the same on every device."""
+"""The learner role: holds the networks, and runs an update for each minibatch of a reply."""
 
 import copy
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from learner import hardware
-from learner.losses import LOSSES, td_target
-from learner.networks import QNetwork, to_numpy
-from learner.settings import LearnerSettings
-from learner.spec import NetworkSpec, Weights, part_of
+from learner import encoders, hardware, transfers
+from learner.adam import Adam
+from learner.frames import FrameTable
+from learner.graphs import Graphed
+from learner.helpers import Helpers
+from learner.networks import QNetwork
+from learner.noisy import draw_noise
+from learner.report import LearnerReport
+from learner.spec import TrainerPlan, Weights, part_of
+from learner.update import Minibatch, Outlook, Update
 from replay.batch import Batches, Feedback
 
 _CALIBRATION_FRAMES = 500
 
 
-@dataclass
-class LearnerReport:
-    """The learner's totals, and its means since the last report."""
-
-    updates: int = 0
-    samples: int = 0
-    loss: float | None = None
-    q_value: float | None = None
-    waited: float = 0.0  # share of its time
-
-
 class Trainer:
-    def __init__(
-        self, settings: LearnerSettings, spec: NetworkSpec, device: str, seed: int
-    ) -> None:
-        self._settings, self._device = settings, torch.device(device)
+    def __init__(self, plan: TrainerPlan, device: str, helpers: Helpers | None = None) -> None:
+        settings, self._device = plan.settings, torch.device(device)
+        self._settings, self._seed = settings, plan.seed
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            self.online = QNetwork(spec).to(self._device)
+            torch.default_generator.manual_seed(plan.seed)
+            self.online = QNetwork(plan.network).to(self._device)
         self.target = self._copy() if settings.target_period > 1 else self.online
         self.acting = self._copy() if settings.average > 1 else self.online
-        self._optimizer = torch.optim.Adam(
-            self.online.parameters(), settings.lr, eps=settings.adam_eps, fused=True
-        )
+        self._adam = Adam(self.online, settings.lr, settings.adam_eps)
         self._parameters: dict[QNetwork, list[Tensor]] = {
             network: list(network.parameters()) for network in self._networks().values()
         }
-        suits_bf16 = spec.pixels and hardware.has_bf16(self._device)
-        self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and suits_bf16)
+        slots = plan.table_slots(hardware.free_gpu_memory() if device == "cuda" else None)
+        self.table = FrameTable(plan.layout, slots, settings.batch_size, self._device)
+        suits_bf16 = plan.network.pixels and hardware.has_bf16(device)
+        bf16 = settings.precision == "bf16" or (settings.precision == "auto" and suits_bf16)
+        self._helpers = helpers
+        self._update = Update(
+            settings, self.online, self.target, self._adam, self.table, helpers, bf16
+        )
+        self._graph = Graphed(self._update) if settings.cuda_graph and device == "cuda" else None
         self.updates = self.samples = self._published = 0
         self._means: list[np.ndarray] = []
 
     def describe(self) -> str:
-        return f"{hardware.describe(self._device)}, {'bf16' if self._bf16 else 'fp32'}"
+        parts = [
+            hardware.describe(self._device.type, self._helpers.threads if self._helpers else 0)
+        ]
+        parts.append("bf16" if self._update.bf16 else "fp32")
+        return ", ".join(parts + ["CUDA graph"] * bool(self._graph))
 
     def train(self, batches: Batches) -> Feedback:
-        """One update for each minibatch. The host waits for the device only at the end."""
-        frames, *columns = (torch.from_numpy(part).to(self._device) for part in batches[:-1])
+        """One update for each minibatch."""
+        return self.begin(batches)()
+
+    def begin(self, batches: Batches) -> Callable[[], Feedback]:
+        """Queue the updates on the device, and return what waits for their errors."""
+        self.table.load(batches)
+        columns = batches._asdict() | self._draw(batches)
+        inputs = {
+            name: transfers.send(columns[name], self._device)
+            for name in Minibatch._fields
+            if name in columns
+        }
         if not self.updates and self._settings.centre and self.online.spec.pixels:
-            typical = frames[1 :: len(frames) // _CALIBRATION_FRAMES + 1]
+            typical = self.table.stacks(inputs["obs"].flatten(0, 1)[:_CALIBRATION_FRAMES])
             for network in self._networks().values():
-                network.calibrate(typical, self._settings.motion_gain)
+                encoders.calibrate(network.encoder, typical[:, -1], self._settings.motion_gain)
 
-        def stacks(indices: Tensor) -> Tensor:
-            return frames.index_select(0, indices.flatten()).view(-1, *self.online.spec.obs_shape)
+        rows = zip(*inputs.values(), strict=True)
+        results = self._run([Minibatch(**dict(zip(inputs, row, strict=True))) for row in rows])
+        self.samples += batches.ids.size
+        ids, wait = batches.ids.flatten(), transfers.fetch(torch.stack(results, dim=1))
 
-        results = [
-            self._update(stacks(obs), stacks(next_obs), *rest)
-            for obs, next_obs, *rest in zip(*columns, strict=True)
-        ]
-        measured = torch.stack(results, dim=1).cpu().numpy()  # [3, K, B]
-        if not np.isfinite(measured).all():
-            raise FloatingPointError("the loss is not finite; try a lower learner.lr")
-        self._means.append(measured[:2].mean(axis=(1, 2)))
-        return Feedback(batches.ids.flatten(), measured[2].flatten())
+        def feedback() -> Feedback:
+            measured = wait()  # [3, K, B]
+            if not np.isfinite(measured).all():
+                raise FloatingPointError("the loss is not finite; try a lower learner.lr")
+            self._means.append(measured[:2].mean(axis=(1, 2)))
+            return Feedback(ids, measured[2].flatten())
 
-    def _update(
-        self,
-        obs: Tensor,
-        next_obs: Tensor,
-        action: Tensor,
-        reward: Tensor,
-        discount: Tensor,
-        weight: Tensor,
-    ) -> Tensor:
-        """Returns each sample's loss, Q-value and |TD error|, [3, B]."""
-        settings = self._settings
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._bf16):
-            outputs = self.online.outputs(obs)
-            with torch.no_grad():
-                q_next = self.target(next_obs)
-                q_choose = self.online(next_obs) if settings.double else q_next
-        target = td_target(reward, discount, q_next, q_choose)
-        taken = outputs[torch.arange(len(action), device=self._device), action]
-        loss = LOSSES[settings.loss](taken, target, self.online.support)
+        return feedback
 
-        if settings.lr_half_life:
-            slowed = 1 + self.updates / settings.lr_half_life
-            self._optimizer.param_groups[0]["lr"] = settings.lr / slowed
-        self._optimizer.zero_grad()
-        (loss * weight).mean().backward()  # type: ignore[no-untyped-call]
-        self._optimizer.step()
-        self.updates += 1
-        self.samples += len(action)
-
-        with torch.no_grad():
+    def _run(self, minibatches: list[Minibatch]) -> list[Tensor]:
+        settings, results = self._settings, []
+        outlooks: deque[Future[Outlook]] = deque()
+        for index, batch in enumerate(minibatches):
+            if settings.lr_half_life:
+                self._adam.lr.fill_(settings.lr / (1 + self.updates / settings.lr_half_life))
+            if self._helpers and self.target is not self.online:
+                if not outlooks:  # as far as the target network stays as it is
+                    ahead = settings.target_period - self.updates % settings.target_period
+                    for later in minibatches[index : index + ahead]:
+                        outlooks.append(self._helpers.target.submit(self._update.look_ahead, later))
+                results.append(self._update(batch, outlooks.popleft().result))
+            else:
+                results.append((self._graph or self._update)(batch))
+            self.updates += 1
             if self.updates % settings.target_period == 0:
                 self._follow(self.target, 1.0)
             self._follow(self.acting, 1 / min(settings.average, self.updates))
-            q_taken = self.online.values(taken)
-            return torch.stack([loss, q_taken, (target - q_taken).abs()])
+        return results
 
     def new_weights(self) -> Weights | None:
         """The acting weights, if it is time to publish them. Their version is `updates`."""
@@ -126,11 +125,9 @@ class Trainer:
     def state(self) -> Weights:
         """Everything that training carries from one update to the next."""
         state = {"updates": np.array(self.updates), "samples": np.array(self.samples)}
-        for role, network in self._networks().items():
-            state |= {f"{role}/{name}": array for name, array in network.weights().items()}
-        for name, parameter in self.online.named_parameters():
-            for key, tensor in self._optimizer.state.get(parameter, {}).items():
-                state[f"adam/{name}/{key}"] = to_numpy(tensor)
+        parts = {role: network.weights() for role, network in self._networks().items()}
+        for role, arrays in (parts | {"adam": self._adam.state()}).items():
+            state |= {f"{role}/{name}": array for name, array in arrays.items()}
         return state
 
     def restore(self, state: Weights) -> None:
@@ -138,11 +135,17 @@ class Trainer:
         self._published = -self._settings.publish_period if self.updates else 0
         for role, network in self._networks().items():
             network.load(part_of(state, role))
-        for name, parameter in self.online.named_parameters():
-            for key, array in part_of(state, f"adam/{name}").items():
-                # Fused Adam needs its moments laid out in memory as their parameter is.
-                slot = parameter.new_empty(()) if key == "step" else torch.empty_like(parameter)
-                self._optimizer.state[parameter][key] = slot.copy_(torch.tensor(array))
+        self._adam.restore(part_of(state, "adam"))
+
+    def _draw(self, batches: Batches) -> dict[str, np.ndarray]:
+        """The updates' random numbers. They come from the host, so that all devices agree."""
+        (count, size), shift, drawn = batches.ids.shape, self._settings.shift, {}
+        rng = np.random.default_rng([self._seed, self.updates])
+        if self._settings.noisy:
+            drawn["noise"] = draw_noise(rng, count, 3, 1, self.online.noise_size)
+        if shift:
+            drawn["shifts"] = rng.integers(-shift, shift + 1, (count, 2, size, 2))
+        return drawn
 
     def _networks(self) -> dict[str, QNetwork]:
         return {"target": self.target, "acting": self.acting, "online": self.online}
@@ -150,10 +153,11 @@ class Trainer:
     def _copy(self) -> QNetwork:
         return copy.deepcopy(self.online).eval().requires_grad_(False)
 
+    @torch.no_grad()
     def _follow(self, network: QNetwork, rate: float) -> None:
         """Move a copy toward the online network."""
         if network is not self.online:
             torch._foreach_lerp_(self._parameters[network], self._parameters[self.online], rate)
-            if self.online.spec.custom:  # it may keep running statistics
+            if self.online.spec.custom or self.online.spec.named:  # it may keep running statistics
                 for buffer, source in zip(network.buffers(), self.online.buffers(), strict=True):
                     buffer.copy_(source)

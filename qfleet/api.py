@@ -74,7 +74,7 @@ def load(
     if folder.path.suffix == ".safetensors" and not folder.path.is_dir():
         return Policy.read(folder.path, encoder)
     folder.manifest()
-    if not folder.latest.exists() and not folder.best.exists():
+    if not folder.has_policy():
         raise QfleetError(f"{folder.path} has no policy yet.")
     return Policy.read(
         folder.best if folder.best.exists() and not latest else folder.latest, encoder

@@ -16,6 +16,7 @@ from qfleet.flags import Parser, count
 from qfleet.policy import Policy
 from qfleet.settings import Common, Settings, TabularRun
 from qfleet.submit.command import submit
+from qfleet.sweep.command import sweep
 
 _DESCRIPTION = """Train a deep Q-network with a fleet of Ray actors:  qfleet --env Pong
 
@@ -115,17 +116,19 @@ def export(words: list[str]) -> None:
 
 
 def report(words: list[str]) -> None:
-    """Compare runs on one offline HTML page."""
+    """Compare runs, or a sweep's settings, on one offline HTML page."""
     parser = _parser("report")
     parser.add_argument(
         "runs", nargs="+", type=Path, metavar="RUN", help="Run folders, or folders of them."
     )
     parser.add_argument("--out", type=Path, required=True, help="An .html file.")
+    parser.add_argument("--csv", type=Path, help="Also write every score to this .csv file.")
     options = parser.read(words)
     target = outputs.checked(options["out"], ".html", ".htm")
+    table = options["csv"] and outputs.checked(options["csv"], ".csv")
     from qfleet.report import write_report
 
-    print(f"Wrote {target}: {write_report(options['runs'], target)}.")
+    print(f"Wrote {target}: {write_report(options['runs'], target, table)}")
 
 
 COMMANDS: dict[str, Callable[[list[str]], None]] = {
@@ -134,6 +137,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "play": play,
     "export": export,
     "report": report,
+    "sweep": sweep,
     "submit": submit,
 }
 

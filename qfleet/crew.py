@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from actors.collector import ActorReport
+from learner.report import LearnerReport
 from learner.spec import Weights
-from learner.trainer import LearnerReport
 from qfleet.checkpoints import Snapshot
 from replay.store import ReplayStatus
 

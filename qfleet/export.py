@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from learner.inference import QFunction
+from learner.inference import Inference
 from qfleet.outputs import write_atomically
 from qfleet.policy import Policy
 
@@ -16,7 +16,7 @@ _OPSET = 18
 def write_onnx(policy: Policy, target: Path) -> str:
     """Returns the model's signature, in words."""
     spec = policy.network
-    network = QFunction(spec, policy.weights).network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network = Inference(spec, policy.weights).network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     example = torch.zeros(2, *spec.obs_shape, dtype=torch.uint8 if spec.pixels else torch.float32)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

@@ -35,10 +35,15 @@ class Parser(argparse.ArgumentParser):
             self.error(f"unexpected {word!r}.{hint}")
         return vars(known)
 
-    def add_settings(self, schema: type[Common]) -> None:
-        """Values stay text, for the schema to read as it reads a file's."""
+    def add_settings(self, schema: type[Common], several: bool = False) -> None:
+        """Values stay text, for the schema to read as it reads a file's.
+
+        With `several`, each flag gives a list, which is empty for a bare switch.
+        """
+        value: dict[str, Any] = {"nargs": "+", "action": "extend"} if several else {}
+        switch = value | ({"nargs": "*"} if several else {"nargs": "?", "const": "true"})
         self.add_argument(
-            "--config", metavar="PRESET_OR_FILE", help="A preset's name, or a YAML file."
+            "--config", metavar="PRESET_OR_FILE", help="A preset's name, or a YAML file.", **value
         )
         groups: dict[str, Any] = {"": self}
         for key, field in fields(schema):
@@ -52,7 +57,7 @@ class Parser(argparse.ArgumentParser):
                 metavar=kind,
                 default=argparse.SUPPRESS,
                 help=(field.description or "").replace("%", "%%"),
-                **({"nargs": "?", "const": "true"} if kind == "true|false" else {}),
+                **(switch if kind == "true|false" else value),
             )
 
 

@@ -17,9 +17,9 @@ import ray
 from ray.exceptions import ActorDiedError, GetTimeoutError, RayError, RayTaskError
 
 from actors.service import ActorService
+from learner.report import LearnerReport
 from learner.service import LearnerService
 from learner.spec import Weights
-from learner.trainer import LearnerReport
 from qfleet.checkpoints import Snapshot
 from qfleet.crew import CrewLost, Pulse
 from qfleet.errors import RunFailed
@@ -95,7 +95,7 @@ class Fleet:
         device = plan.settings.device if placement.gpu else "cpu"
         learner: Any = ray.remote(LearnerService).options(**placement.learner())
         handle = learner.remote(
-            plan.make_trainer, device, placement.threads, self._replay, start and start.learner
+            plan.trainer, device, placement.threads, self._replay, start and start.learner
         )
         description = handle.describe.remote()
         self._learner = _Worker(handle)

@@ -3,10 +3,12 @@
 import statistics
 from collections import defaultdict
 
+from learner.settings import HEADS
 from qfleet.crew import Pulse
 from qfleet.settings import Settings
 
 _SMOOTHING = 0.1
+_CRAMPED = 0.85
 
 
 class Gauges:
@@ -51,6 +53,9 @@ class Gauges:
             return "warming up"
         if not rewarded:
             return "no reward seen yet, so there is nothing to learn from"
+        learner, q_value = self._settings.learner, abs(self._last.learner.q_value or 0)
+        if HEADS.get(learner.loss) == "histogram" and q_value > _CRAMPED * learner.max_value:
+            return "values are near learner.max_value, past which they are clipped"
         if self._settings.deterministic:
             return ""
         return "held back by the learner" if self._lead >= 0 else "held back by the actors"

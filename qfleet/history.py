@@ -10,10 +10,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from qfleet import api
+from qfleet import api, config
 from qfleet.errors import QfleetError
 from qfleet.rundir import RunDir, read_json
-from qfleet.textfiles import read_yaml
+from qfleet.settings import Settings, TabularRun, flatten
 
 _MOST_POINTS = 2000  # parsed from a curve, however long the run
 
@@ -39,6 +39,10 @@ def _curve(lines: list[bytes], tag: str) -> np.ndarray:
     return np.array(points, float).reshape(-1, 3)
 
 
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value)
+
+
 @dataclass(frozen=True)
 class History:
     path: Path
@@ -55,13 +59,17 @@ class History:
     def read(cls, path: Path) -> Self:
         run, env = RunDir(path), api.load(path, latest=True).env
         lines = run.metrics.read_bytes().splitlines() if run.metrics.exists() else []
+        kind = run.manifest()["kind"]
+        schema = Settings if kind == Settings.kind else TabularRun
+        # Through the schema, so that a setting newer than the run has its default.
+        settings = config.validate(schema, [config.read_layer(schema, run.config)])
         return cls(
             path,
-            run.manifest()["kind"],
+            kind,
             env.id,
             env.name,
             env.protocol,
-            {key: value for key, (value, _) in read_yaml(run.config).items()},
+            {key: _text(value) for key, value in flatten(settings.model_dump()).items()},
             read_json(run.summary) if run.summary.exists() else {"status": "unfinished"},
             _curve(lines, "charts/episodic_return"),
             _curve(lines, "eval/return"),
@@ -72,16 +80,28 @@ class History:
         evaluation = self.summary.get("eval")
         return float(evaluation["mean"]) if evaluation else None
 
-    def normalised(self, score: float) -> float | None:
+    @property
+    def is_finished(self) -> bool:
+        return self.score is not None and self.summary["status"] in ("finished", "target_reached")
+
+    @property
+    def has_reference(self) -> bool:
+        return self.game in reference_scores()
+
+    @property
+    def normalised(self) -> float | None:
+        return self.normalise(self.score)
+
+    def normalise(self, score: float | None) -> float | None:
         """0 is random play and 1 a human tester."""
-        if self.game not in reference_scores():
+        if score is None or not self.has_reference:
             return None
         random, human = reference_scores()[self.game]
         return (score - random) / (human - random)
 
 
-def find_runs(paths: list[Path]) -> list[Path]:
-    """Each path is a run, or a folder of runs. One named twice counts once."""
+def find_runs(paths: list[Path]) -> tuple[list[Path], list[Path]]:
+    """The runs that have a policy, and the others. Each path is a run, or a folder of runs."""
     found: dict[Path, Path] = {}
     for path in paths:
         runs = (
@@ -92,4 +112,7 @@ def find_runs(paths: list[Path]) -> list[Path]:
         if not runs:
             raise QfleetError(f"{path} {'holds no run' if path.exists() else 'does not exist'}.")
         found |= {run.resolve(): run for run in runs}
-    return list(found.values())
+    unstarted = [run for run in found.values() if not RunDir(run).has_policy()]
+    if len(unstarted) == len(found):
+        raise QfleetError(f"{unstarted[0]} has no policy yet.")
+    return [run for run in found.values() if run not in unstarted], unstarted

@@ -1,5 +1,6 @@
 """Plays evaluation games, keeps the best policy, and says when the target is reached."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from actors.envs import draw_seed
 from actors.evaluation import Arena, Score
 from actors.solver import Solver
 from actors.spec import EnvSpec
+from learner.hardware import using_threads
 from qfleet.errors import QfleetError
 from qfleet.policy import Policy
 from qfleet.results import Evaluation
@@ -82,4 +84,6 @@ class Judge:
 
     def _play(self, policy: Policy, stream: int, cancelled: Callable[[], bool]) -> Score | None:
         seed = draw_seed(self._settings.seed, stream, policy.steps)
-        return self._arena.play(policy.q_function, self._settings.eval.episodes, seed, cancelled)
+        games = self._settings.eval.episodes
+        with contextlib.nullcontext() if policy.network.is_table else using_threads(1):
+            return self._arena.play(policy.q_function, games, seed, cancelled)

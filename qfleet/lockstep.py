@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 
 from actors.collector import ActorReport, Collector
-from learner.hardware import use_threads
 from learner.spec import Weights
+from learner.trainer import Trainer
 from qfleet.checkpoints import Snapshot
 from qfleet.crew import Pulse
 from qfleet.plan import Plan
@@ -15,9 +15,8 @@ _PULSE_STEPS = 500  # counted, not timed, so that a seed also repeats what is do
 
 class Lockstep:
     def __init__(self, plan: Plan, start: Snapshot | None, episodes: int = 0) -> None:
-        use_threads(plan.threads)
         self.store = plan.make_store(plan.replay_bytes)
-        self.trainer = plan.make_trainer("cuda" if plan.gpu else "cpu")
+        self.trainer = Trainer(plan.trainer, "cuda" if plan.gpu else "cpu")
         if start and start.buffer:
             self.trainer.restore(start.learner)
             self.store.restore(start.buffer, self.trainer.samples)
@@ -62,7 +61,7 @@ class Lockstep:
             collector.close()
 
     def _learn(self) -> None:
-        while (batches := self.store.sample()) is not None:
+        while (batches := self.store.sample(self.trainer.table.slots)) is not None:
             self.store.update(self.trainer.train(batches))
         if weights := self.trainer.new_weights():
             for collector in self._collectors:

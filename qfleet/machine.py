@@ -10,6 +10,8 @@ from typing import Self
 
 import psutil
 
+_SHARE = "QFLEET_SHARE"  # how a sweep tells its runs what is theirs
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -38,7 +40,14 @@ class Machine:
         there = next(
             p for p in (run_dir.absolute(), *run_dir.absolute().parents) if os.path.isdir(p)
         )
-        return cls(max(int(cores), 1), int(memory), int(shared), shutil.disk_usage(there).free)
+        sizes = [max(int(cores), 1), int(memory), int(shared)]
+        if _SHARE in os.environ:
+            sizes = [int(word) for word in os.environ[_SHARE].split()]
+        return cls(sizes[0], sizes[1], sizes[2], shutil.disk_usage(there).free)
+
+    def as_environment(self) -> dict[str, str]:
+        """With these variables, a process takes this for its machine."""
+        return {_SHARE: f"{self.cores} {self.memory} {self.shared_memory}"}
 
 
 def _cgroups(root: Path) -> Iterator[Path]:

@@ -15,7 +15,7 @@ from qfleet.errors import QfleetError
 from qfleet.plan import Plan, share_out
 
 _WAIT = 25  # seconds for a busy cluster to make room
-_MOST_ACTORS = 64
+_MOST_IN_CLUSTER = 64  # actors
 
 
 class LocalPlacement:
@@ -53,7 +53,7 @@ class ClusterPlacement:
         cores = max(
             node.get("CPU", 0) for node in nodes.values() if node.get("GPU") or not self.gpu
         )
-        threads = share_out(int(cores), self.gpu, plan.collector.env.pixels)[1]
+        threads = share_out(int(cores), self.gpu, plan.collector.env.pixels).threads
         self.threads = settings.learner.threads or threads
 
         bundle = {"CPU": min(self.threads, cores) or 1} | ({"GPU": 1} if self.gpu else {})
@@ -79,25 +79,31 @@ class ClusterPlacement:
             return self._plan.settings.actors
         nodes = {key: int(node["CPU"]) for key, node in _nodes().items() if node.get("CPU", 0) >= 1}
         pixels = self._plan.collector.env.pixels
-        at_home = share_out(nodes.pop(self._home, 1), self.gpu, pixels)[0]
+        at_home = share_out(nodes.pop(self._home, 1), self.gpu, pixels).actors
         if self.gpu and pixels:
-            return min(at_home + sum(nodes.values()), _MOST_ACTORS)
-        return min(max(at_home, len(nodes)), _MOST_ACTORS)
+            return min(at_home + sum(nodes.values()), _MOST_IN_CLUSTER)
+        return min(max(at_home, len(nodes)), _MOST_IN_CLUSTER)
 
     def actor(self, index: int) -> dict[str, Any]:
         """The emptiest node. Without a free core there, the actor shares one rather than wait."""
         self._hosts.pop(index, None)
         load, nodes = Counter(self._hosts.values()), _nodes()
         cores = {key: node["CPU"] for key, node in nodes.items() if node.get("CPU")}
-        host = min(
-            cores, key=lambda key: (load[key] + self.threads * (key == self._home)) / cores[key]
-        )
+        free = {key: node.get("CPU", 0) for key, node in available_resources_per_node().items()}
+
+        def crowding(key: str) -> tuple[bool, float]:
+            return free.get(key, 0) < 1, (load[key] + self.threads * (key == self._home)) / cores[
+                key
+            ]
+
+        host = min(cores, key=crowding)
         self._hosts[index] = host
         unclaimed = cores[host] - load[host] - self.threads * (host == self._home)
-        free = available_resources_per_node().get(host, {}).get("CPU", 0)
         return {
-            "num_cpus": int(min(free, unclaimed) >= 1),
-            "scheduling_strategy": NodeAffinitySchedulingStrategy(host, soft=True),
+            "num_cpus": int(min(free.get(host, 0), unclaimed) >= 1),
+            "scheduling_strategy": NodeAffinitySchedulingStrategy(
+                host, soft=True, _spill_on_unavailable=True
+            ),
         }
 
     def release(self) -> None:

@@ -71,9 +71,9 @@ class Policy:
         if self.network.is_table:  # needs no torch, so tabular runs start at once
             table = self.weights["head.weight"].T
             return lambda obs: obs.reshape(len(obs), -1) @ table
-        from learner.inference import QFunction
+        from learner.inference import Inference
 
-        return QFunction(self.network, self.weights)
+        return Inference(self.network, self.weights)
 
     def save(self, path: Path) -> None:
         header = {

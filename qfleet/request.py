@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any, Generic
 from actors import lakemap
 from actors.settings import LakeSettings
 from actors.spec import EnvError, EnvSpec, Spaces
+from learner import hardware
 from qfleet import config
 from qfleet.config import Layer, S
 from qfleet.errors import QfleetError
 from qfleet.rundir import RunDir
-from qfleet.settings import BUDGETS, Common, Settings
+from qfleet.settings import BUDGETS, Common, Settings, flatten
 from qfleet.textfiles import read_text
 
 if TYPE_CHECKING:
@@ -32,37 +33,58 @@ class Request(Generic[S]):
     preset: str
     given: list[str]  # the keys that the user set
 
+    def flags(self) -> list[str]:
+        """Ask another process for the same run, in any folder. They need no file of the user's."""
+        settings = flatten(self.settings.model_dump())
+        keys = dict.fromkeys(["env", *self.given, *["lake.rows"] * bool(settings["map"])])
+        return [f"--config={self.preset}"] + [
+            f"--{key.replace('_', '-')}={settings[key]}"
+            for key in keys
+            if key not in ("map", "run_dir")
+        ]
+
 
 def resolve(
-    schema: type[S], values: dict[str, Any], source: str | None, factory: EnvFactory | None = None
+    schema: type[S],
+    values: dict[str, Any],
+    source: str | None,
+    factory: EnvFactory | None = None,
+    gpu: bool | None = None,
 ) -> Request[S]:
-    """`values` are the flags and `source` is a preset or a file. Nothing is written."""
+    """`values` are the flags and `source` is a preset or a file. Nothing is written.
+
+    `gpu` says whether the run will have one, where it is to run on another machine.
+    """
     layers, preset = [config.layer(schema, values)], source
     if source and Path(source).expanduser().exists() and source not in config.presets():
         layers.insert(0, config.read_layer(schema, Path(source).expanduser()))
         preset = layers[0].preset
     given = config.merge(layers)
-    if preset:
-        layers.insert(0, config.read_preset(schema, preset))
+    chosen = [config.read_preset(schema, preset)] if preset else []
 
     run_dir = given.get("run_dir")
     run = RunDir(run_dir) if run_dir else None
     stored = _stored_layer(schema, run) if run and run.holds_run() else None
-    if stored:
-        layers.insert(0, stored)
-        if any(key in layers[-1].values for key in BUDGETS):
-            stored.values["target_return"] = None  # a new budget means "train on"
+    if stored and any(key in layers[-1].values for key in BUDGETS):
+        stored.values["target_return"] = None  # a new budget means "train on"
+    earlier = [stored] if stored else []
 
     # Flags are checked before the environment, whose imports take a while.
-    settings = _with_map(config.validate(schema, layers))
-    named_in = next(each.path for each in reversed(layers) if "env" in each.values)
+    settings = _with_map(config.validate(schema, [*earlier, *chosen, *layers]))
+    named_in = next(each.path for each in reversed([*earlier, *layers]) if "env" in each.values)
     if named_in:
         check_importable(settings.env, named_in)
     env, spaces = _environment(settings, factory)
 
-    if not stored and not preset:
-        preset = _default_preset(schema, env, spaces)
-        settings = _with_map(config.validate(schema, [config.read_preset(schema, preset), *layers]))
+    automatic = _default_preset(schema, env, spaces)
+    if run and stored:
+        # It goes on with its preset as that was when it began.
+        if preset == run.manifest().get("preset", automatic):
+            chosen = []
+    elif not preset:
+        preset = "gpu" if automatic == "atari" and _has_gpu(settings, gpu) else automatic
+        chosen = [config.read_preset(schema, preset)]
+    settings = _with_map(config.validate(schema, [*earlier, *chosen, *layers]))
     settings = settings.model_copy(update={"env": env.name})
     if env.kind != "lake" and settings.lake.hole_penalty:
         if "lake.hole_penalty" in given:
@@ -88,6 +110,12 @@ def _default_preset(schema: type[Common], env: EnvSpec, spaces: Spaces) -> str:
     if env.pixels:
         return "discrete-pixels" if spaces.states else "pixels"
     return "discrete" if spaces.states else "vector"
+
+
+def _has_gpu(settings: Any, elsewhere: bool | None) -> bool:
+    if settings.device != "auto":
+        return settings.device == "cuda"
+    return hardware.has_gpu() if elsewhere is None else elsewhere
 
 
 def _with_map(settings: S) -> S:

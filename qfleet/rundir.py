@@ -67,6 +67,15 @@ class RunDir:
     def holds_run(self) -> bool:
         return os.path.isfile(self._manifest) and os.path.isfile(self.config)
 
+    def has_policy(self) -> bool:
+        return self.latest.exists() or self.best.exists()
+
+    def wait_until_free(self) -> None:
+        """For a minute at most; `claim` refuses if that was not enough."""
+        if self.holds_run():
+            with contextlib.suppress(filelock.Timeout), filelock.FileLock(self._lock, timeout=60):
+                pass
+
     def manifest(self) -> dict[str, Any]:
         if not self.holds_run():
             what = "is not a run folder" if os.path.exists(self.path) else "does not exist"
@@ -78,7 +87,7 @@ class RunDir:
         return manifest
 
     @contextlib.contextmanager
-    def claim(self, settings: Common) -> Iterator[None]:
+    def claim(self, settings: Common, preset: str) -> Iterator[None]:
         """Become the only writer of this run, and record its settings."""
         lock = filelock.FileLock(self._lock, blocking=False)
         with _writing(self.path):
@@ -92,9 +101,11 @@ class RunDir:
                 raise QfleetError(f"another process is training in {self.path}.") from None
         try:
             with _writing(self.path):
-                kept = settings.model_dump(exclude=set(LAUNCH))
+                known, kept = self.holds_run(), settings.model_dump(exclude=set(LAUNCH))
                 write_atomically(self.config, yaml.safe_dump(kept, sort_keys=False).encode())
-                write_json(self._manifest, {"qfleet_format": FORMAT, "kind": settings.kind})
+                if not known:
+                    manifest = {"qfleet_format": FORMAT, "kind": settings.kind, "preset": preset}
+                    write_json(self._manifest, manifest)
             yield
         finally:
             lock.release()

@@ -110,17 +110,23 @@ def facing(address: str) -> contextlib.AbstractContextManager[Any]:
     return mock.patch.object(services, find.__name__, lambda given=None: find(given or address))
 
 
-def without_extras() -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def without_extras() -> Iterator[None]:
     """A node started in here has none of the servers that a run does not need.
 
     No flag turns the API server off, and even with no dashboard it asks cloud metadata addresses
-    where it is.
+    where it is. The node's agent is the small one that Ray starts when it has no dashboard.
     """
+    from ray._private import utils
     from ray._private.node import Node
 
     servers = ("api_server", "monitor", "log_monitor", "ray_client_server")
     stand_ins: dict[str, Any] = {f"start_{server}": mock.DEFAULT for server in servers}
-    return mock.patch.multiple(Node, **stand_ins)
+    with (
+        mock.patch.multiple(Node, **stand_ins),
+        mock.patch.object(utils, "get_dashboard_dependency_error", return_value=ImportError()),
+    ):
+        yield
 
 
 @contextlib.contextmanager

@@ -63,7 +63,7 @@ class Session:
     def opened(self) -> Iterator[None]:
         """Own the run folder. Whatever goes wrong in here leaves a summary that says so."""
         with contextlib.ExitStack() as stack:
-            stack.enter_context(self.run.claim(self.request.settings))
+            stack.enter_context(self.run.claim(self.request.settings, self.request.preset))
             stack.enter_context(self.stop)
             stack.callback(self._close)
             if self.request.settings.tensorboard:
@@ -184,14 +184,7 @@ class Session:
         self._summarise(self._status(stopped))  # stands if the evaluation is cut short
         if stopped and not self.stop.urgent:
             self.display.say("Saved. Scoring the best policy; Ctrl-C again skips that.")
-        # A sole policy needs no picking, unless it may have reached the target.
-        contest = judge.best is not self.latest or self.request.settings.target_return is not None
-        if (
-            self.latest
-            and contest
-            and self.latest.steps > judge.last_steps
-            and not (stopped or judge.reached)
-        ):
+        if self.latest and not stopped and self._is_contender(self.latest):
             self.record(judge.assess(self.latest, cancelled))
         evaluation = judge.final(cancelled)
         if evaluation and judge.best and judge.best.steps > judge.last_steps:  # it has no point yet
@@ -206,6 +199,12 @@ class Session:
         self.display.facts(closing.figures(result))
         self.display.facts(closing.next_commands(result, self.request.settings.kind, from_python))
         return result
+
+    def _is_contender(self, policy: Policy) -> bool:
+        """A sole policy needs no picking, unless it may have reached the target."""
+        if self.judge.reached or policy.steps <= self.judge.last_steps:
+            return False
+        return self.judge.best is not policy or self.request.settings.target_return is not None
 
     def _status(self, stopped: bool) -> Status:
         return "target_reached" if self.judge.reached else "stopped" if stopped else "finished"

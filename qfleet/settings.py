@@ -32,6 +32,8 @@ CHANGEABLE = (
     "replay.memory_gb",
     "learner.precision",
     "learner.threads",
+    "learner.table_gb",
+    "learner.cuda_graph",
 )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from learner.hardware import use_threads, using_threads
+from learner.hardware import using_threads
 from learner.spec import part_of
 from qfleet import runtime
 from qfleet.checkpoints import Snapshot
@@ -15,7 +15,6 @@ from qfleet.display import Display
 from qfleet.errors import RunFailed
 from qfleet.gauges import Gauges
 from qfleet.judge import Verdict
-from qfleet.lockstep import Lockstep
 from qfleet.machine import Machine
 from qfleet.plan import GB, Plan, make_plan
 from qfleet.request import Request
@@ -44,9 +43,11 @@ def train(
     session = Session(
         request, plan.collector.network, settings.learner.gamma, run, display, started
     )
-    with using_threads(1), session.opened():
+    with session.opened():
         with contextlib.ExitStack() as stack:
-            if not settings.deterministic:
+            if settings.deterministic:
+                stack.enter_context(using_threads(plan.threads))
+            else:
                 workers = plan.actors + 2
                 stack.enter_context(
                     runtime.connected(settings.address, machine, workers, settings.env)
@@ -87,6 +88,8 @@ def _supervise(session: Session, plan: Plan, on_cluster: bool) -> None:
 
 def _hire(session: Session, plan: Plan, start: Snapshot | None, on_cluster: bool) -> Crew:
     if plan.settings.deterministic:
+        from qfleet.lockstep import Lockstep  # imports torch
+
         return Lockstep(plan, start, session.tally.episodes)
     from qfleet.fleet import Fleet  # imports Ray
 
@@ -112,7 +115,7 @@ class _Loop:
         self._gauges = Gauges(plan.settings)
         cores = None if plan.settings.deterministic else plan.machine.cores
         self._schedule = Schedule(plan.settings, session.tally, cores)
-        self._threads = ThreadPoolExecutor(2, initializer=use_threads, initargs=(1,))
+        self._threads = ThreadPoolExecutor(2)
         self._evaluation: Future[Verdict | None] | None = None
         self._saving: Future[Totals] | None = None
         self._over = False
@@ -140,6 +143,7 @@ class _Loop:
 
     def _absorb(self, pulse: Pulse) -> None:
         session, replay, learner = self._session, pulse.replay, pulse.learner
+        began = replay.steps and not session.totals.steps
         session.update(
             Totals(
                 replay.steps, learner.updates, learner.samples, replay.transitions, replay.nbytes
@@ -152,7 +156,7 @@ class _Loop:
             session.display.say(notice)
         self._gauges.add(pulse)
         self._collect()
-        if time.monotonic() - self._logged >= _LOG_SECONDS:
+        if began or time.monotonic() - self._logged >= _LOG_SECONDS:
             self._log()
 
     def _log(self) -> None:

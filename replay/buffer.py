@@ -1,5 +1,6 @@
 """The replay buffer: a ring of transitions over a queue of compressed chunks."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +8,13 @@ import numpy as np
 
 from replay.batch import Batches, Feedback
 from replay.chunk import TRANSITION, Chunk, Layout
+from replay.ledger import Ledger
 from replay.settings import ReplaySettings
 from replay.sumtree import SumTree
 
-INDEX_BYTES = TRANSITION.itemsize + 8 + 5  # a slot's record, its chunk's id, its share of the tree
+INDEX_BYTES = (
+    TRANSITION.itemsize + 8 + 5
+)  # a slot's record, its chunk's place, its part of the tree
 _ERROR_FLOOR = 1e-3  # keeps every transition drawable
 _TOP_DECAY = 0.99  # lets the priority of new transitions follow the errors down
 
@@ -36,9 +40,10 @@ class Buffer:
         self._rng = np.random.default_rng(seed)
         self.first = self.end = 0
         self._chunks: dict[int, Chunk] = {}  # oldest first
-        self._chunk_bytes = 0
+        self._by_frame: dict[int, Chunk] = {}  # the same, by the number of their first frame
+        self._chunk_bytes = self._frames_end = 0
         self._records = np.zeros(settings.capacity, TRANSITION)
-        self._chunk_ids = np.zeros(settings.capacity, np.int64)
+        self._first_frames = np.zeros(settings.capacity, np.int64)
         self._tree = SumTree(settings.capacity) if settings.priority_alpha else None
         self._top_priority = 1.0
 
@@ -51,21 +56,25 @@ class Buffer:
         return self._chunk_bytes + INDEX_BYTES * min(self.end, self._settings.capacity)
 
     def add(self, chunk: Chunk) -> None:
-        chunk_id, capacity = self.end, self._settings.capacity
-        self._chunks[chunk_id] = chunk
+        first_frame, capacity = self._frames_end, self._settings.capacity
+        self._chunks[self.end] = self._by_frame[first_frame] = chunk
+        self._frames_end += chunk.frames
         self._chunk_bytes += chunk.nbytes
         self.end += len(chunk)
         self.first = max(self.first, self.end - capacity)
 
         records = chunk.transitions[-capacity:]
         slots = self._slots(self.end - len(records), self.end)
-        self._records[slots], self._chunk_ids[slots] = records, chunk_id
+        self._records[slots], self._first_frames[slots] = records, first_frame
         if self._tree is not None:
             given = self._priority(records["error"])
             self._tree[slots] = np.where(np.isnan(given), self._top_priority, given)
         self._evict()
 
-    def sample(self, batches: int, batch_size: int) -> Batches:
+    def sample(self, batches: int, batch_size: int, ledger: Ledger | None = None) -> Batches:
+        """Without a ledger of what the learner holds, the reply brings all its frames."""
+        ledger = ledger or Ledger(0)
+        chunks = ledger.admit(self._by_frame, self._frames_end)
         count, capacity = batches * batch_size, self._settings.capacity
         if self._tree is None:
             ids = self._rng.integers(self.first, self.end, count)
@@ -79,10 +88,10 @@ class Buffer:
 
         ids = ids.reshape(batches, batch_size)
         records = self._records[ids % capacity]
-        frames, (obs, next_obs) = self._stacks(records, self._chunk_ids[ids % capacity])
+        frames, (obs, next_obs) = self._stacks(records, self._first_frames[ids % capacity], ledger)
         action = records["action"].astype(np.int64)
         reward, discount = records["reward"].copy(), records["discount"].copy()
-        return Batches(frames, obs, next_obs, action, reward, discount, weight, ids)
+        return Batches(frames, obs, next_obs, action, reward, discount, weight, ids, chunks)
 
     def update(self, feedback: Feedback) -> None:
         """Set new priorities, except for transitions that have left since they were drawn."""
@@ -136,22 +145,31 @@ class Buffer:
                 break
             self._drop_before(chunk_end)
             self._chunk_bytes -= self._chunks.pop(chunk_id).nbytes
+            del self._by_frame[next(iter(self._by_frame))]
 
-    def _stacks(self, records: np.ndarray, chunk_ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Decode each frame needed once. Returns them, and indices into them [2, K, B, S]."""
-        layout, shift = self._layout, 24  # a frame's address is its chunk's id, then its index
-        newest = (chunk_ids << shift) + records["frame"]
-        span, age = records["span"].astype(np.int64), records["age"]
-        back = np.arange(layout.stack - 1, -1, -1)
-        addresses = np.stack([newest, newest + span])[..., None] - back
-        addresses[back > np.stack([age, age + span])[..., None]] = -1  # padding
-        unique, inverse = np.unique(np.append(addresses, -1), return_inverse=True)
+    def _stacks(
+        self, records: np.ndarray, first_frames: np.ndarray, ledger: Ledger
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the frames that the learner lacks, and indices into its table [2, K, B, S]."""
+        newest, span, age = first_frames + records["frame"], records["span"], records["age"]
+        back = np.arange(self._layout.stack - 1, -1, -1)
+        numbers = np.stack([newest, newest + span])[..., None] - back
+        shown = back <= np.stack([age, age + span])[..., None]  # the others are padding
+        indices = np.where(shown, numbers % max(ledger.slots, 1), ledger.slots)
 
-        frames = np.empty((len(unique), layout.frame_bytes), np.uint8)
+        lacking = shown & ~ledger.holds(numbers)
+        unique, where, inverse = np.unique(numbers[lacking], return_index=True, return_inverse=True)
+        indices[lacking] = ledger.slots + 1 + inverse
+        owners = np.broadcast_to(first_frames[..., None], numbers.shape)[lacking][where]
+        return self._decode(owners, unique - owners), indices
+
+    def _decode(self, owners: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """A frame of zeros, then those at these places of these chunks, which are in order."""
+        layout, indices = self._layout, places.tolist()
+        frames = np.empty((len(owners) + 1, layout.frame_bytes), np.uint8)
         frames[0] = 0
-        owners, indices = unique >> shift, (unique & ((1 << shift) - 1)).tolist()
-        starts = (np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist()
-        for start, stop in zip(starts, [*starts[1:], len(unique)], strict=True):
-            self._chunks[int(owners[start])].unpack(indices[start:stop], frames[start:stop])
-        shaped = frames.view(layout.dtype).reshape(-1, *layout.shape)
-        return shaped, inverse[:-1].reshape(addresses.shape)
+        bounds = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
+        for start, stop in itertools.pairwise(bounds):
+            chunk = self._by_frame[int(owners[start])]
+            chunk.unpack(indices[start:stop], frames[start + 1 : stop + 1])
+        return frames.view(layout.dtype).reshape(-1, *layout.shape)

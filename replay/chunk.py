@@ -5,6 +5,7 @@ before and after that its transitions need. So it is inserted, evicted and saved
 never changes.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -56,7 +57,7 @@ class Chunk:
         offsets = np.cumsum([0, *map(len, blocks)], dtype=np.uint32)
         return cls(lanes.shape[1], transitions.tobytes(), offsets.tobytes(), b"".join(blocks))
 
-    def unpack(self, indices: list[int], out: np.ndarray) -> None:
+    def unpack(self, indices: Iterable[int], out: np.ndarray) -> None:
         """Decode the frames at ascending `indices` into `out`, uint8 [N, frame bytes]."""
         offsets, payload = memoryview(self.offsets).cast("I"), self.payload
 
@@ -77,6 +78,10 @@ class Chunk:
     @property
     def transitions(self) -> np.ndarray:
         return np.frombuffer(self.records, TRANSITION)
+
+    @property
+    def frames(self) -> int:
+        return len(self.offsets) // 4 - 1
 
     @property
     def nbytes(self) -> int:

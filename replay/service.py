@@ -45,13 +45,15 @@ class ReplayService:
             accepted = self._store.insert(chunk)
         return Receipt(accepted, self._store.limiter.steps, self._weights)
 
-    async def sample(self, feedback: Feedback | None, weights: Published | None) -> Batches | None:
+    async def sample(
+        self, slots: int, feedback: list[Feedback], weights: Published | None
+    ) -> Batches | None:
         self._weights = weights or self._weights
-        if feedback is not None:
-            self._store.update(feedback)
+        for each in feedback:
+            self._store.update(each)
         await self._wait_for(self._store.limiter.batches_due)
         with self._working():
-            return self._store.sample()
+            return self._store.sample(slots, travels=True)
 
     async def news(self) -> Receipt:
         """What an actor needs to know before its first chunk. A resumed run has weights soon."""

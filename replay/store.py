@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from replay.batch import Batches, Feedback
+from replay.batch import Batches, Feedback, most_batches
 from replay.buffer import Buffer, BufferState
 from replay.chunk import Chunk, Layout
+from replay.ledger import Ledger
 from replay.limiter import Limiter
 
 _REPLY_BYTES = 24_000_000  # stays in the allocator's reused memory, and in most last-level caches
-_REPLY_BATCHES = 32  # bounds how stale priorities get
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Store:
     def __init__(self, limiter: Limiter, layout: Layout, seed: int) -> None:
         self.limiter = limiter
         self._buffer = Buffer(limiter.settings, layout, seed)
-        batch_bytes = limiter.batch_size * 2 * layout.stack * layout.frame_bytes
-        self._batches_per_reply = min(max(_REPLY_BYTES // batch_bytes, 1), _REPLY_BATCHES)
+        self._ledger: Ledger | None = None
+        self._batch_bytes = limiter.batch_size * 2 * layout.stack * layout.frame_bytes  # lately
 
     def insert(self, chunk: Chunk) -> bool:
         """Take the chunk, or answer "not yet"."""
@@ -35,13 +35,23 @@ class Store:
         self.limiter.steps = self._buffer.end
         return True
 
-    def sample(self) -> Batches | None:
-        """The minibatches that are due, or None for "not yet"."""
-        batches = min(self.limiter.batches_due(), self._batches_per_reply)
-        if not batches:
+    def sample(self, slots: int = 0, travels: bool = False) -> Batches | None:
+        """The minibatches that are due, or None for "not yet".
+
+        `slots` is the size of the learner's ring of frames, the same at every call. A reply that
+        `travels` is kept short while it has to bring many frames.
+        """
+        size = self.limiter.batch_size
+        count = min(self.limiter.batches_due(), most_batches(size))
+        if travels:
+            count = min(count, max(_REPLY_BYTES // self._batch_bytes, 1))
+        if not count:
             return None
-        self.limiter.samples += batches * self.limiter.batch_size
-        return self._buffer.sample(batches, self.limiter.batch_size)
+        self._ledger = self._ledger or Ledger(slots)
+        self.limiter.samples += count * size
+        batches = self._buffer.sample(count, size, self._ledger)
+        self._batch_bytes = -(-batches.frames.nbytes // count)
+        return batches
 
     def update(self, feedback: Feedback) -> None:
         self._buffer.update(feedback)

@@ -71,6 +71,23 @@ class Bandit(gym.Env):
         return self.state, float(action + 1 == self.state - 5), True, False, {}
 
 
+class Tosses(gym.Env):
+    """Two steps, each of which pays 40 one time in four, whatever the action."""
+
+    observation_space = gym.spaces.Discrete(3)
+    action_space = gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 0
+        return self.state, {}
+
+    def step(self, action):
+        self.state += 1
+        return self.state, 40.0 * (self.np_random.random() < 0.25), self.state == 2, False, {}
+
+
+gym.register("Tosses-v0", Tosses)
 gym.register("CutOff-v0", Counting, max_episode_steps=5)
 gym.register("Ending-v0", Counting, kwargs={"length": 4, "rewards": (1.0, 100.0)})
 gym.register("Bandit-v0", Bandit)

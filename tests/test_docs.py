@@ -2,13 +2,17 @@
 
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from safetensors.numpy import load_file
+from support import ROOT, summary
 
 import qfleet
-from qfleet import api, config
+from qfleet import api, config, runtime
 from qfleet.settings import Settings, TabularRun, fields
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -57,6 +61,24 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_a_loss_and_an_encoder_are_added_as_the_docs_say():
+    for package in (*runtime.PACKAGES, "configs"):
+        shutil.copytree(ROOT / package, package)
+    page, settings = (ROOT / "docs/experiments.md").read_text(), Path("learner/settings.py")
+    for name, code in re.findall(r"^```py (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        Path(name).write_text(Path(name).read_text() + code)
+    choices = settings.read_text().replace('["huber"', '["absolute", "huber"')
+    settings.write_text(choices.replace('["small"', '["coarse", "small"'))
+
+    words = (
+        "--env Pong --learner.loss absolute --learner.network coarse --deterministic --steps 200"
+    )
+    words += " --actor.envs 1 --replay.warmup 1 --step-limit 10 --run-dir run"
+    subprocess.run([sys.executable, "-m", "qfleet", *words.split()], check=True)
+    assert summary("run")["updates"]
+    assert load_file("run/latest.safetensors")["encoder.1.weight"].shape == (32, 4, 7, 7)
 
 
 def test_every_setting_and_preset_is_listed():

@@ -1,18 +1,20 @@
-"""The losses against hand arithmetic, and the update step on each device there is."""
+"""The update step, on each device there is."""
 
-import math
+import copy
 
 import numpy as np
 import pytest
 import torch
 from support import plan_for
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from learner import losses
-from learner.elu import Elu
-from learner.inference import QFunction
-from learner.networks import QNetwork
+from actors.spec import PIXELS
+from learner import sparse
+from learner.adam import Adam
+from learner.helpers import Helpers
+from learner.inference import Inference
 from learner.settings import LearnerSettings
-from learner.spec import NetworkSpec
+from learner.spec import NetworkSpec, TrainerPlan
 from learner.trainer import Trainer
 from qfleet.lockstep import Lockstep
 from replay.batch import Batches
@@ -20,87 +22,69 @@ from replay.batch import Batches
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 RECIPE = {"centre": True, "layer_norm": True, "dueling": True, "loss": "hl-gauss", "average": 5}
+RECIPES = {
+    "plain": {"lr_half_life": 10},
+    "default": RECIPE,
+    "rainbow": RECIPE | {"loss": "c51", "noisy": True, "double": True, "shift": 4},
+    "others": {"loss": "quantile", "munchausen": 0.9, "network": "impala", "noisy": True},
+}
 
 
-def trainer_of(device="cpu", shape=(4, 84, 84), **values):
+def trainer_of(device="cpu", helpers=None, **values):
     settings = LearnerSettings(**{"precision": "fp32", "target_period": 3} | values)
-    return Trainer(settings, NetworkSpec.build(settings, shape, 3), device, seed=0)
+    network = NetworkSpec.build(settings, (4, 84, 84), 3)
+    return Trainer(TrainerPlan(settings, network, PIXELS, seed=0), device, helpers)
 
 
 def batches_of(count=2, seed=0):
     rng, shape = np.random.default_rng(seed), (count, 8)
-    frames = (rng.random((40, 84, 84)) < 0.02).astype(np.uint8) * 100
+    frames = (rng.random((40, 84, 84)) < 0.003).astype(np.uint8) * 200
     obs, next_obs = rng.integers(40, size=(2, *shape, 4))
     reward, discount, weight = rng.random((3, *shape), np.float32)
     action, ids = rng.integers(3, size=(2, *shape))
     return Batches(frames, obs, next_obs, action, reward, discount, weight, ids)
 
 
-def test_targets_take_the_value_from_one_network_and_the_choice_from_the_other():
-    reward, discount = torch.tensor([1.0, 2.0]), torch.tensor([0.5, 0.0])
-    value, choose = (
-        torch.tensor([[10.0, 40.0], [7.0, 7.0]]),
-        torch.tensor([[900.0, 800.0], [0.0, 1.0]]),
-    )
-    assert losses.td_target(reward, discount, value, value).tolist() == [21, 2]
-    assert losses.td_target(reward, discount, value, choose).tolist() == [6, 2]
-
-
-def test_scalar_losses():
-    output, target = torch.tensor([[1.0], [1.0]]), torch.tensor([1.5, 4.0])
-    assert losses.squared(output, target, None).tolist() == [0.25, 9]
-    assert losses.huber(output, target, None).tolist() == [0.125, 2.5]
-
-
-def test_hl_gauss():
-    logits, support = torch.tensor([[0.25, 0.75]] * 2).log(), torch.tensor([-1.0, 1.0])
-    # A target of 50 is clamped to 1. With a deviation of 1.5, the bins hold these masses:
-    low, high = 0.252493 - 0.022750, 0.747507 - 0.252493
-    clamped = -(low * math.log(0.25) + high * math.log(0.75)) / (low + high)
-    expected = [-(math.log(0.25) + math.log(0.75)) / 2, clamped]
-    assert losses.hl_gauss(logits, torch.tensor([0.0, 50.0]), support).tolist() == pytest.approx(
-        expected, 1e-5
-    )
-
-
-def test_the_nature_network_has_the_published_size():
-    network = QNetwork(NetworkSpec.build(LearnerSettings(network="nature"), (4, 84, 84), 6))
-    assert sum(parameter.numel() for parameter in network.parameters()) == 1_687_206
-    assert sum(isinstance(module, Elu | torch.nn.ELU) for module in network.modules()) == 4
-
-
-def test_the_fast_elu_equals_pytorchs():
-    x = torch.linspace(-30, 30, 601, requires_grad=True)
-    ours, theirs = Elu()(x * 1), torch.nn.functional.elu(x)
-    torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(y @ x.detach(), x) for y in (ours, theirs)))
-
-
-def test_the_first_layer_sees_motion_and_the_centred_frame():
-    network, rng = trainer_of().online, np.random.default_rng(0)
-    obs = torch.from_numpy(rng.integers(256, size=(3, 4, 84, 84), dtype=np.uint8))
-    network.calibrate(obs[:, 0], motion_gain=4)
-    pixels, first = obs.float(), network.encoder[1]
-    still = pixels[:, 3:] - torch.from_numpy(np.median(pixels[:, 0].numpy(), axis=0))
-    seen = torch.cat([(pixels[:, :3] - pixels[:, 1:]) / 8, still / 32], dim=1)
-    naive = torch.nn.functional.conv2d(seen, first.weight, first.bias, first.stride)
-    torch.testing.assert_close(network.encoder[:2](obs), naive, atol=1e-4, rtol=1e-4)
+def test_adam_equals_pytorchs():
+    ours = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Linear(2, 2).requires_grad_(False))
+    theirs, inputs = copy.deepcopy(ours), torch.randn(5, 4, 3)
+    adam, twin = Adam(ours, 0.1, 0.01), torch.optim.Adam(theirs.parameters(), 0.1, eps=0.01)
+    for x in inputs:
+        ours(x).square().sum().backward()
+        adam.step()
+        twin.zero_grad()
+        theirs(x).square().sum().backward()
+        twin.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("double", [False, True])
-def test_errors_come_from_the_right_networks(device, double):
-    trainer = trainer_of(device, double=double, lr=0.01, target_period=100)
+@pytest.mark.parametrize(
+    "values",
+    [
+        {},
+        {"double": True},
+        {"munchausen": 0.9},
+        {"munchausen": 0.9, "loss": "c51"},
+        {"loss": "quantile"},
+    ],
+    ids=str,
+)
+def test_errors_come_from_the_right_networks(device, values):
+    trainer = trainer_of(device, lr=0.001, target_period=100, **values)
     trainer.train(batches_of())
     online, target = (
-        QFunction(net.spec, net.weights()) for net in (trainer.online, trainer.target)
+        Inference(net.spec, net.weights()) for net in (trainer.online, trainer.target)
     )
     batch, each = batches_of(1, seed=1), np.arange(8)
     obs, next_obs = batch.frames[batch.obs[0]], batch.frames[batch.next_obs[0]]
-    value = target(next_obs)[each, (online if double else target)(next_obs).argmax(axis=1)]
-    expected = np.abs(
-        batch.reward[0] + batch.discount[0] * value - online(obs)[each, batch.action[0]]
-    )
+    reward, action = batch.reward[0], batch.action[0]
+    chooser = online if "double" in values else target
+    value = target(next_obs)[each, chooser(next_obs).argmax(axis=1)]
+    if "munchausen" in values:
+        now, value = (0.03 * np.logaddexp.reduce(target(x) / 0.03, axis=1) for x in (obs, next_obs))
+        reward = reward + 0.9 * (target(obs)[each, action] - now).clip(-1, 0)
+    expected = np.abs(reward + batch.discount[0] * value - online(obs)[each, action])
     np.testing.assert_allclose(
         trainer.train(batch).errors, expected, atol=1e-2 if device == "cuda" else 1e-4
     )
@@ -126,9 +110,10 @@ def test_it_fits_a_fixed_batch(device, precision):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_restored_trainer_goes_on_as_the_first_does(device):
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_a_restored_trainer_goes_on_as_the_first_does(device, recipe):
     """The second is always on the CPU, as after a run moves from a GPU."""
-    first, second = trainer_of(device, **RECIPE), trainer_of("cpu", **RECIPE)
+    first, second = (trainer_of(each, **RECIPES[recipe]) for each in (device, "cpu"))
     first.train(batches_of(4))
     second.restore(first.state())
     for trainer in (first, second):
@@ -140,12 +125,78 @@ def test_a_restored_trainer_goes_on_as_the_first_does(device):
         )
 
 
-@needs_gpu
-def test_both_devices_compute_the_same_update():
-    cpu, gpu = (
-        trainer_of(device, **RECIPE).train(batches_of(3)).errors for device in ("cpu", "cuda")
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("values", [RECIPE, {"double": True, "munchausen": 0.9, "noisy": True}])
+def test_helpers_compute_the_same_updates(values, precision, monkeypatch):
+    monkeypatch.setattr("learner.helpers._WORTH_HANDING_OVER", 0)
+    alone, spread = (
+        trainer_of(helpers=each, precision=precision, adam_eps=1e-4, **values)
+        for each in (None, Helpers(1))
     )
-    np.testing.assert_allclose(gpu, cpu, atol=1e-2)
+    for seed in range(2):
+        batches = batches_of(5, seed)
+        np.testing.assert_allclose(
+            spread.train(batches).errors, alone.train(batches).errors, atol=1e-4
+        )
+    for name, array in alone.state().items():
+        np.testing.assert_allclose(spread.state()[name], array, atol=2e-5, err_msg=name)
+
+
+@needs_gpu
+@pytest.mark.parametrize("graph", [False, True])
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_both_devices_compute_the_same_update(recipe, graph):
+    values = RECIPES[recipe] | {"cuda_graph": graph, "lr": 1e-4}
+    cpu, gpu = trainer_of("cpu", **values), trainer_of("cuda", **values)
+    for seed in range(3):  # past the eager updates, the recording, and a copy of the target
+        batches = batches_of(3, seed)
+        np.testing.assert_allclose(gpu.train(batches).errors, cpu.train(batches).errors, atol=2e-2)
+    assert gpu.state()["adam/head.weight/step"] == 9
+
+
+class Tape(TorchDispatchMode):
+    """Notes what a CUDA graph would fix: the operations, the shapes, and every plain number."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        leaves = torch.utils._pytree.tree_leaves((args, kwargs))
+        self.calls.append((str(operation), [getattr(leaf, "shape", leaf) for leaf in leaves]))
+        return operation(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_every_update_is_the_same_program_and_reads_nothing_back(recipe, monkeypatch):
+    monkeypatch.setattr(sparse, "convolve", lambda *_: None)  # a GPU never takes that way
+    trainer, tapes = trainer_of(precision="bf16", **RECIPES[recipe]), []
+
+    def taped(batch):
+        with Tape() as tape:
+            tapes.append(tape.calls)
+            return trainer._update(batch)
+
+    trainer._graph = taped
+    trainer.train(batches_of(4))
+    assert len(tapes[0]) > 50
+    assert tapes[0] == tapes[3]
+    from_or_to_the_host = ("_local_scalar_dense", "nonzero", "lift_fresh", "masked_select")
+    assert not [name for name, _ in tapes[0] if name.split(".")[1] in from_or_to_the_host]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("table_gb", [0.002, 1])
+def test_the_table_of_frames_changes_nothing_that_is_learned(device, table_gb):
+    def learned(gb):
+        values = {"actor.envs": 2, "actor.chunk_steps": 16, "replay.warmup": 64, "replay.ratio": 1}
+        values |= {"learner.table_gb": gb, "learner.precision": "fp32", "learner.lr": 1e-5}
+        values |= {"actor.epsilon_end": 1, "replay.priority_alpha": 0, "replay.capacity": 400}
+        lockstep = Lockstep(plan_for("Breakout", device=device, **values), None)
+        lockstep.advance()
+        return lockstep.trainer.online.weights()["head.weight"]
+
+    np.testing.assert_allclose(learned(table_gb), learned(0), atol=1e-4 * (device == "cuda"))
 
 
 def test_a_loss_that_is_not_finite_is_an_error():
@@ -158,7 +209,7 @@ def test_a_loss_that_is_not_finite_is_an_error():
 @pytest.mark.parametrize("preset", ["textbook-linear", "textbook-mlp"])
 def test_the_textbook_presets_equal_a_naive_online_loop(preset):
     lockstep = Lockstep(plan_for("FrozenLake", preset, device="cpu"), None)
-    naive = QFunction(lockstep.trainer.online.spec, lockstep.trainer.online.weights()).network
+    naive = Inference(lockstep.trainer.online.spec, lockstep.trainer.online.weights()).network
     adam = torch.optim.Adam(naive.requires_grad_().parameters(), lr=0.001)
     collector = lockstep._collectors[0]
     env, play = collector._envs.envs[0], collector._envs.envs[0].step
@@ -168,7 +219,7 @@ def test_the_textbook_presets_equal_a_naive_online_loop(preset):
 
     def play_and_learn(action):
         if collector.version:  # it chose this action knowing every earlier step
-            assert_same(collector._q_function.network)
+            assert_same(collector._inference.network)
         state = env.env.unwrapped.s
         after, reward, terminated, truncated = play(action)
         q = naive(torch.eye(16))

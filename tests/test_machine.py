@@ -80,8 +80,8 @@ def test_a_small_shared_memory_moves_the_object_store():
 
 
 @pytest.mark.parametrize("gpu", [False, True])
-def test_roles_never_take_more_cores_than_there_are(gpu):
+def test_threads_that_spin_never_outnumber_the_cores(gpu):
     for cores in range(2, 130):
-        actors, threads = share_out(cores, gpu, pixels=True)
+        actors, threads, _ = share_out(cores, gpu, pixels=True)
         assert min(actors, threads) >= 1
-        assert actors + threads <= cores
+        assert actors + max(threads - 1, 1) <= cores  # the target network's thread sleeps

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from learner.frames import FrameTable
 from replay.batch import Feedback
 from replay.buffer import Buffer
 from replay.chunk import Layout
+from replay.ledger import Ledger
 from replay.limiter import Limiter
 from replay.settings import ReplaySettings
 from replay.store import Store
@@ -75,20 +78,26 @@ class Player:
         return self.stack(game, time), total, discount, self.stack(game, end), error
 
 
-def check_against_naive(buffer, players, inserted):
-    batches = buffer.sample(2, 16)
+def holder(layout, slots):
+    """A learner's table of frames, and the replay's ledger of it."""
+    return FrameTable(layout, slots, 16, torch.device("cpu")), Ledger(slots)
+
+
+def check_against_naive(buffer, players, inserted, table, ledger):
+    table.load(batches := buffer.sample(2, 16, ledger))
     for index in np.ndindex(batches.action.shape):
         action = batches.action[index]
         assert action == inserted[batches.ids[index]]
         assert batches.ids[index] >= len(inserted) - len(buffer)
         obs, total, discount, next_obs, _ = players[action // 1_000_000].naive(action)
-        np.testing.assert_array_equal(batches.frames[batches.obs[index]], obs)
-        np.testing.assert_array_equal(batches.frames[batches.next_obs[index]], next_obs)
+        stacks = table.stacks(torch.tensor(np.array([batches.obs[index], batches.next_obs[index]])))
+        np.testing.assert_array_equal(stacks.flatten(), np.ravel([obs, next_obs]))
         assert batches.reward[index] == pytest.approx(total, abs=1e-5)
         assert batches.discount[index] == pytest.approx(discount)
 
 
-def fill_and_check(layout, cut, envs, actors, capacity, alpha, seed):
+def fill_and_check(layout, cut, envs, actors, capacity, alpha, seed, slots=0):
+    held = holder(layout, slots)
     buffer = Buffer(ReplaySettings(capacity=capacity, priority_alpha=alpha), layout, seed)
     players = [Player(layout, cut, envs, index) for index in range(actors)]
     rng, inserted = np.random.default_rng(seed), []
@@ -98,7 +107,7 @@ def fill_and_check(layout, cut, envs, actors, capacity, alpha, seed):
         buffer.add(chunk)
         assert len(buffer) == min(len(inserted), capacity)
         if rng.random() < 0.2 or len(inserted) >= 3 * capacity:
-            check_against_naive(buffer, players, inserted)
+            check_against_naive(buffer, players, inserted, *held)
     assert len(set(inserted)) == len(inserted)
     for index, player in enumerate(players):  # nothing is dropped but the steps still held back
         held_back = len(player.steps) - sum(action // 1_000_000 == index for action in inserted)
@@ -115,9 +124,10 @@ def fill_and_check(layout, cut, envs, actors, capacity, alpha, seed):
     capacity=st.integers(1, 40),
     alpha=st.sampled_from([0, 0.6]),
     seed=st.integers(0, 1000),
+    slots=st.integers(0, 200),
 )
-def test_samples_equal_a_naive_buffers(layout, cut, envs, actors, capacity, alpha, seed):
-    fill_and_check(layout, cut, envs, actors, capacity, alpha, seed)
+def test_samples_equal_a_naive_buffers(layout, cut, envs, actors, capacity, alpha, seed, slots):
+    fill_and_check(layout, cut, envs, actors, capacity, alpha, seed, slots)
 
 
 def test_windows_are_whole_across_chunks_of_interleaved_actors():
@@ -143,6 +153,28 @@ def endless(steps, layout=TINY):
 def prioritised(capacity, **more):
     settings = ReplaySettings(capacity=capacity, priority_alpha=1, priority_beta=0.5, **more)
     return Buffer(settings, TINY, seed=0)
+
+
+def test_each_frame_travels_once_to_a_learner_that_has_room():
+    buffer, player, ledger, sent = prioritised(500), endless(8), Ledger(1000), []
+    for _ in range(200):
+        buffer.add(chunk := player.chunk())
+        batches = buffer.sample(1, 32, ledger)
+        assert [each for _, each in batches.chunks] == [chunk]
+        sent.append(len(batches.frames))
+    assert set(sent) == {1}  # the padding
+
+
+def test_a_learner_catches_up_with_a_restored_buffer_in_parts():
+    buffer, player, inserted = prioritised(40_000), endless(100), []
+    for _ in range(400):
+        buffer.add(chunk := player.chunk())
+        inserted += chunk.transitions["action"].tolist()
+    table, ledger = holder(TINY, 50_000)
+    for _ in range(3):
+        check_against_naive(buffer, [player], inserted, table, ledger)
+    last = buffer.sample(1, 1000, ledger)
+    assert (len(last.chunks), len(last.frames)) == (0, 1)
 
 
 def test_a_late_priority_update_leaves_new_transitions_alone():
@@ -188,7 +220,7 @@ def test_frames_that_do_not_compress_stay_within_the_memory_budget(alpha):
         inserted += chunk.transitions["action"].tolist()
         assert buffer.nbytes <= 2_000_000
     assert 100 < len(buffer) < 2_000_000 / 84**2
-    check_against_naive(buffer, [player], inserted)
+    check_against_naive(buffer, [player], inserted, *holder(layout, 100))
 
 
 @pytest.mark.parametrize("capacity", [20, 50, 500])

@@ -20,7 +20,7 @@ import qfleet
 from actors.envs import AtariEnvs
 from actors.evaluation import Score
 from actors.names import find
-from qfleet.report import band
+from qfleet.charts import band
 from qfleet.results import Evaluation, t_quantile
 
 QUICK = {"deterministic": True, "quiet": True, "eval": {"episodes": 10}}

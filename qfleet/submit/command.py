@@ -39,7 +39,7 @@ def _read(
     options = parser.read(words)
     values = {key: options.pop(key) for key, _ in fields(Settings) if key in options}
     source = options.pop("config")
-    return options, lambda: Job.prepare(values, source)
+    return options, lambda: Job.prepare(values, source, bool(options.get("gpus")))
 
 
 def _ray(words: list[str]) -> None:

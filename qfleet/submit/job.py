@@ -1,8 +1,5 @@
 """A run as something to send: its flags, its name and its code."""
 
-import hashlib
-import json
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +7,9 @@ from typing import Any, Self
 
 from qfleet.config import PRESETS
 from qfleet.errors import QfleetError
+from qfleet.naming import digest, own_settings, slug
 from qfleet.request import resolve
-from qfleet.settings import CHANGEABLE, Settings, flatten
+from qfleet.settings import Settings, flatten
 
 TEMPLATES = PRESETS / "cluster"
 
@@ -23,28 +21,19 @@ class Job:
     flags: list[str]  # they need no file of the sender's
 
     @classmethod
-    def prepare(cls, values: dict[str, Any], source: str | None) -> tuple[Self, str | None]:
+    def prepare(
+        cls, values: dict[str, Any], source: str | None, gpu: bool
+    ) -> tuple[Self, str | None]:
         """Check the settings here, before anything is sent. Also returns the folder asked for."""
         run_dir = values.pop("run_dir", None)
-        request = resolve(Settings, values, source)
+        request = resolve(Settings, values, source, gpu=gpu)
         settings = flatten(request.settings.model_dump())
         for key in ("address", "tensorboard"):
             if settings[key]:
                 raise QfleetError(f"a submitted run takes no --{key}.")
 
-        keys = dict.fromkeys(["env", *request.given, *["lake.rows"] * bool(settings["map"])])
-        flags = [f"--config={request.preset}"]
-        flags += [
-            f"--{key.replace('_', '-')}={settings[key]}"
-            for key in keys
-            if key not in ("map", "run_dir")
-        ]
-        identity = json.dumps(
-            {key: value for key, value in settings.items() if key not in CHANGEABLE}
-        )
-        slug = re.sub("[^a-z0-9]+", "-", request.env.name.lower())[:30].strip("-")
-        name = f"{slug}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
-        return cls(name, request.env.name, flags), run_dir or settings["run_dir"]
+        name = f"{slug(request.env.name)}-{digest(own_settings(request))}"
+        return cls(name, request.env.name, request.flags()), run_dir or settings["run_dir"]
 
     def command(self, python: str, run_dir: str) -> list[str]:
         return [python, "-m", "qfleet", *self.flags, f"--run-dir={run_dir}"]

@@ -1,0 +1,63 @@
+"""A run's parts outside a run: real chunks, a buffer that holds them, and a trainer."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from actors.collector import Collector
+from learner.hardware import use_threads
+from learner.trainer import Trainer
+from qfleet.flags import Parser
+from qfleet.machine import Machine
+from qfleet.plan import Plan, make_plan
+from qfleet.request import resolve
+from qfleet.settings import Settings
+from replay.batch import Batches, most_batches
+from replay.buffer import Buffer
+from replay.chunk import Chunk
+from replay.ledger import Ledger
+
+_PLAYED = 8000  # steps
+
+
+def plan_of(values: dict[str, Any], source: str | None = None) -> Plan:
+    return make_plan(resolve(Settings, values, source), Machine.measure(Path()), on_cluster=False)
+
+
+def plan_from(words: list[str], description: str) -> Plan:
+    parser = Parser("benchmark", description)
+    parser.add_settings(Settings)
+    values = parser.read(words)
+    return plan_of(values, values.pop("config"))
+
+
+def play(plan: Plan, steps: int = _PLAYED) -> list[Chunk]:
+    """At random."""
+    collector = Collector(plan.collector, 0, 1)
+    return list(filter(None, (collector.step(0) for _ in range(steps // plan.settings.actor.envs))))
+
+
+def seconds_for(work: Callable[[], object], seconds: float = 2) -> float:
+    """The mean time of a call, after one that does not count."""
+    work()
+    calls, started = 0, time.perf_counter()
+    while (spent := time.perf_counter() - started) < seconds:
+        work()
+        calls += 1
+    return spent / calls
+
+
+class Bench:
+    def __init__(self, plan: Plan, chunks: list[Chunk] | None = None) -> None:
+        use_threads(1)
+        self.chunks, self._size = chunks or play(plan), plan.settings.learner.batch_size
+        self.buffer = Buffer(plan.settings.replay, plan.trainer.layout, seed=0)
+        for chunk in self.chunks:
+            self.buffer.add(chunk)
+        self.trainer = Trainer(plan.trainer, "cuda" if plan.gpu else "cpu")
+        self._ledger = Ledger(self.trainer.table.slots)
+        self.trainer.train(self.buffer.sample(1, self._size, self._ledger))
+
+    def sample(self, count: int | None = None) -> Batches:
+        return self.buffer.sample(count or most_batches(self._size), self._size, self._ledger)

@@ -1,0 +1,1 @@
+"""`qfleet sweep`: games by seeds by settings."""

@@ -1,0 +1,155 @@
+"""Keeps a sweep's runs going, each in a process of its own, and reports on them at the end."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from qfleet.display import Display, clock
+from qfleet.errors import QfleetError, RunFailed
+from qfleet.results import number
+from qfleet.signals import StopSignals
+from qfleet.sweep.grid import Grid, Trial
+from qfleet.sweep.room import Room, fit
+
+_PROGRESS_SECONDS = 30
+_TAIL_BYTES = 4000
+
+
+def run(grid: Grid, parallel: int | None, dry_run: bool) -> None:
+    display, room = Display(), fit(grid, parallel)
+    waiting = [trial for trial in grid.trials if not trial.is_done()]
+    total = len(grid.trials)
+    display.facts(
+        {
+            "Runs": f"{total}, of which {total - len(waiting)} are done; {room.seats} at once",
+            "Folder": str(grid.folder),
+        }
+    )
+    if dry_run:
+        for trial in waiting:
+            display.say(f"{trial.folder.path.name}  {trial.label}")
+        return
+    with _claimed(grid.folder), StopSignals() as stop:
+        failed = _Rota(waiting, total, room, display).work(stop)
+        if stop:
+            display.say("Stopped, and every run is saved. The same command carries on.")
+            return
+    if len(failed) < total:
+        from qfleet.report import write_report
+
+        page, table = grid.folder / "report.html", grid.folder / "scores.csv"
+        scored = [trial.folder.path for trial in grid.trials if trial not in failed]
+        display.say(f"\nWrote {table} and {page}: {write_report(scored, page, table)}")
+    if failed:
+        raise RunFailed(
+            f"{len(failed)} of the sweep's {total} runs, with logs in {failed[0].log.parent}. "
+            "The same command tries them again."
+        )
+
+
+@contextlib.contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    mark = folder / ".sweep"
+    folder.mkdir(parents=True, exist_ok=True)
+    if any(folder.iterdir()) and not mark.exists():
+        raise QfleetError(f"{folder} is not empty and holds no sweep; choose another --run-dir.")
+    mark.touch()
+    try:
+        with filelock.FileLock(folder / ".lock", blocking=False):
+            yield
+    except filelock.Timeout:
+        raise QfleetError(f"another sweep is running in {folder}.") from None
+
+
+class _Rota:
+    def __init__(self, waiting: list[Trial], total: int, room: Room, display: Display) -> None:
+        self._waiting, self._total, self._room = deque(waiting), total, room
+        self._display, self._started = display, time.monotonic()
+        self._seats: dict[int, tuple[Trial, subprocess.Popen[bytes]]] = {}
+        self._failed: list[Trial] = []
+        self._lengths: list[float] = []  # seconds, of the runs that ended
+        self._seated: dict[int, float] = {}
+
+    def work(self, stop: StopSignals) -> list[Trial]:
+        """Returns the runs that failed."""
+        shown = time.monotonic()
+        try:
+            while (self._waiting or self._seats) and not stop:
+                for seat in range(self._room.seats):
+                    if seat in self._seats and self._seats[seat][1].poll() is not None:
+                        self._close(seat)
+                    if seat not in self._seats and self._waiting:
+                        self._start(seat, self._waiting.popleft())
+                if time.monotonic() - shown >= _PROGRESS_SECONDS:
+                    shown = time.monotonic()
+                    self._show()
+                time.sleep(0.1)
+        finally:
+            for _, process in self._seats.values():
+                assert process.stdin
+                process.stdin.close()
+            for _, process in self._seats.values():
+                process.wait()
+        return self._failed
+
+    def _start(self, seat: int, trial: Trial) -> None:
+        flags = [*trial.request.flags(), *self._room.flags(trial), f"--run-dir={trial.folder.path}"]
+        # -P keeps the user's folder from the front of the path, where it could shadow our packages.
+        command = [sys.executable, "-P", "-m", "qfleet.sweep.child", *flags]
+        own = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        trial.log.parent.mkdir(exist_ok=True)
+        with trial.log.open("ab") as log:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                env=os.environ | own | self._room.environment(seat),
+                start_new_session=True,
+            )
+        self._seats[seat], self._seated[seat] = (trial, process), time.monotonic()
+
+    def _close(self, seat: int) -> None:
+        trial, process = self._seats.pop(seat)
+        process.communicate()
+        if not process.returncode and trial.is_done():
+            self._lengths.append(time.monotonic() - self._seated[seat])
+            outcome = f"score {number(trial.summary()['eval']['mean'])}"
+        else:
+            self._failed.append(trial)
+            said = _last_lines(trial.log)[-1:] if process.returncode > 0 else []
+            cause = said[0].removeprefix("qfleet: ") if said else "it was stopped from outside"
+            outcome = f"FAILED: {cause.removeprefix('the run failed: ')}"
+        self._display.say(f"[{self._ended()}/{self._total}] {trial.label}: {outcome}")
+
+    def _ended(self) -> int:
+        return self._total - len(self._waiting) - len(self._seats)
+
+    def _show(self) -> None:
+        now = time.monotonic()
+        line = f"{clock(now - self._started)}  {self._ended()} of {self._total} runs have ended"
+        if self._lengths:
+            each = sum(self._lengths) / len(self._lengths)
+            work = sum(max(each - (now - self._seated[seat]), 0) for seat in self._seats)
+            line += f", about {clock((work + each * len(self._waiting)) / self._room.seats)} left"
+        self._display.say(line)
+        for trial, _ in self._seats.values():
+            rows = [row for row in _last_lines(trial.folder.metrics)[1:] if row.endswith("}")]
+            steps = max((json.loads(row)["step"] for row in rows), default=0)
+            self._display.say(f"  {trial.label}: {steps:,} steps")
+
+
+def _last_lines(path: Path) -> list[str]:
+    if not path.exists():
+        return []
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        return file.read().decode(errors="replace").splitlines()
