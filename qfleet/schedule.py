@@ -6,7 +6,7 @@ from collections.abc import Callable
 from qfleet.settings import Common
 from qfleet.tally import Tally
 
-_NEAR = 0.8  # of the way from the first scores to the target
+_NEAR = 0.85  # of the way from the first scores to the target
 
 
 class Schedule:
@@ -20,7 +20,9 @@ class Schedule:
 
     def due(self, last_steps: int) -> bool:
         period = self._settings.eval.period
-        gap = period / 10 if self._is_near() else period if last_steps else period / 5
+        # An early look is spared where the share may be needed to confirm a target.
+        early = not last_steps and self._settings.target_return is None
+        gap = period / 10 if self._is_near() else period / 5 if early else period
         return self._tally.steps - last_steps >= gap and self._credit() > self._estimate()
 
     def begin(self, stopping: Callable[[], bool]) -> Callable[[], bool]:

@@ -13,6 +13,7 @@ from support import ROOT, plan_for, summary
 
 import qfleet
 from benchmarks.common import rows
+from qfleet import config
 from qfleet.checkpoints import Checkpoint, Checkpoints
 from qfleet.lockstep import Lockstep
 
@@ -183,6 +184,19 @@ def test_a_newer_format_is_refused():
     Path("run/run.json").write_text('{"qfleet_format": 2, "kind": "train"}')
     with pytest.raises(qfleet.QfleetError, match="newer qfleet"):
         qfleet.load("run")
+
+
+def test_a_run_keeps_its_preset_as_it_was(command, monkeypatch):
+    monkeypatch.setattr(config, "PRESETS", shutil.copytree(config.PRESETS, Path("presets")))
+    words = ["--env", "CartPole", "--deterministic", "--run-dir", "run", "--config"]
+    command(*words, "vector", "--steps", 300)
+    preset = Path("presets/vector.yaml")
+    preset.write_text(preset.read_text().replace("n_step: 10", "n_step: 2"))
+    assert "continued from step" in command(*words, "vector", "--steps", 900)
+    Path("run/run.json").write_text('{"qfleet_format": 1, "kind": "train"}')  # names no preset
+    assert "continued from step" in command(*words, "vector", "--steps", 1500)
+    assert "n_step: 10" in Path("run/config.yaml").read_text()
+    assert "cannot change" in command(*words, "discrete", status=2)
 
 
 @pytest.mark.parametrize("name", ["pixels", "table"])
