@@ -23,15 +23,19 @@ class Schedule:
         # An early look is spared where the share may be needed to confirm a target.
         early = not last_steps and self._settings.target_return is None
         gap = period / 10 if self._is_near() else period / 5 if early else period
-        return self._tally.steps - last_steps >= gap and self._credit() > self._estimate()
+        needed = 0 if self._is_near(1) else self._estimate()
+        return self._tally.steps - last_steps >= gap and self._credit() > needed
 
     def begin(self, stopping: Callable[[], bool]) -> Callable[[], bool]:
         """Returns what an evaluation asks between steps, to learn whether to give up.
 
         It waits there while it is over its share. Near the target, one that drags on far beyond
         its estimate gives up instead, since a newer policy is the better bet by then.
+        Once training games meet the target, it will likely end the run, and may overdraw.
         """
         self._started = time.process_time()
+        if self._is_near(1):
+            return stopping
         patience = 2 * self._estimate() if self._is_near() else 0
 
         def cancelled() -> bool:
@@ -57,7 +61,7 @@ class Schedule:
     def _estimate(self) -> float:
         return self._settings.eval.episodes * self._tally.length * self._step_cost
 
-    def _is_near(self) -> bool:
+    def _is_near(self, share: float = _NEAR) -> bool:
         target, first, score = (
             self._settings.target_return,
             self._tally.first_score,
@@ -65,4 +69,4 @@ class Schedule:
         )
         if target is None or first is None or score is None:
             return False
-        return score >= min(first + _NEAR * (target - first), target)
+        return score >= min(first + share * (target - first), target)

@@ -16,26 +16,31 @@ def schedule_of(cores=None, **values):
     return Schedule(settings, tally, cores), tally
 
 
-def test_evaluations_come_early_then_by_the_period_then_often_near_the_target():
-    schedule, tally = schedule_of(target_return=10)
+@pytest.mark.parametrize(
+    ("target", "expected"), [(None, [200, 1200, 2200]), (10, [1000, 2000, 2400, 2500, 2600])]
+)
+def test_evaluations_come_by_the_period_and_early_or_often_near_a_target(target, expected):
+    schedule, tally = schedule_of(target_return=target)
     last, evaluated = 0, []
     for tally.steps in range(0, 2650, 50):
         if tally.steps == 2400:
             tally.add([(9, 1)] * 100)
         if schedule.due(last):
             evaluated.append(last := tally.steps)
-    assert evaluated == [200, 1200, 2200, 2400, 2500, 2600]
+    assert evaluated == expected
 
 
-def test_an_evaluation_waits_until_it_fits_its_share():
-    schedule, tally = schedule_of()
-    tally.add([(0, 50)] * 100)  # ten such games are a tenth of 5,000 steps
+@pytest.mark.parametrize(
+    ("score", "expected"), [(9, [5100, 10_100, 15_100]), (10, [100, 5100, 10_100, 15_100])]
+)
+def test_an_evaluation_waits_for_its_share_or_overdraws_once_at_the_target(score, expected):
+    schedule, tally = schedule_of(target_return=10)
     last, evaluated = 0, []
     for tally.steps in range(0, 16_000, 100):
         if schedule.due(last):
             evaluated.append(last := tally.steps)
             schedule.end(500)
-    assert evaluated == [5100, 10_100, 15_100]
+    assert evaluated == expected
 
 
 def test_an_evaluation_that_runs_long_is_slowed_to_its_share(monkeypatch):
