@@ -3,7 +3,7 @@ minutes: 10
 eval:
   period: 250_000
 actor:
-  envs: 8
+  envs: 12
   epsilon_steps: 15_000
   clip_rewards: true
   life_ends_target: true

@@ -7,13 +7,15 @@ import torch
 from torch import Tensor, nn
 
 
-class _ByExp2(torch.autograd.Function):
+def _by_exp2(x: Tensor) -> Tensor:
     """max(x, exp(min(x, 0)) - 1). PyTorch's own uses expm1, which is far slower than exp2."""
+    return torch.maximum(x, x.mul(math.log2(math.e)).clamp_(max=0).exp2_().sub_(1), out=x)
 
+
+class _ByExp2(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
-        torch.maximum(x, x.mul(math.log2(math.e)).clamp_(max=0).exp2_().sub_(1), out=x)
-        ctx.mark_dirty(x)
+        ctx.mark_dirty(_by_exp2(x))
         ctx.save_for_backward(x)
         return x
 
@@ -24,7 +26,7 @@ class _ByExp2(torch.autograd.Function):
 
 def elu_(x: Tensor) -> Tensor:
     if x.is_cpu and x.dtype == torch.float32 and not torch.compiler.is_exporting():
-        return _ByExp2.apply(x)  # type: ignore[no-untyped-call]
+        return _ByExp2.apply(x) if x.requires_grad else _by_exp2(x)  # type: ignore[no-untyped-call]
     return nn.functional.elu_(x)
 
 

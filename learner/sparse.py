@@ -46,7 +46,9 @@ class _Rows(torch.autograd.Function):
 
 def _gather(table: Tensor, rows: np.ndarray) -> Tensor:
     """[N, K] rows of [R, C], as [N, K * C]."""
-    return _Rows.apply(table, torch.from_numpy(rows.ravel())).view(len(rows), -1)  # type: ignore[no-untyped-call]
+    flat = torch.from_numpy(rows.ravel())
+    picked = _Rows.apply(table, flat) if table.requires_grad else table.index_select(0, flat)  # type: ignore[no-untyped-call]
+    return picked.view(len(rows), -1)
 
 
 @functools.cache
@@ -121,7 +123,7 @@ def convolve(
         under = _windows(grid, weight.shape[1], stride)
         grid = under.shape[:2]
         windows.append(under.reshape(-1, under.shape[2]))
-        changes.append(changed := changes[-1][windows[-1]].any(axis=1))
+        changes.append(changed := changes[-1][windows[-1].T].any(axis=0))
         work += (len(changed) + int(np.count_nonzero(changed))) * weight.numel()
         plain_work += changed.size * weight.numel()
     if work > _MOST_WORK * plain_work:
@@ -130,7 +132,7 @@ def convolve(
     rows, place, picture = _number(changes[0])
     at = _cell_words(stack, height, width)
     theirs = words.take(at[place] + picture[:, None] * at.size)
-    cells = np.concatenate([reference.take(at, mode="wrap"), theirs])
+    cells = np.concatenate([np.tile(reference.take(at[:, :CELL]), stack), theirs])
     shown = torch.from_numpy(np.concatenate([np.arange(len(at)), place]))
     table = behind.reshape(len(at), -1).index_select(0, shown).neg_()
     table += torch.from_numpy(cells.view(np.uint8))

@@ -35,6 +35,7 @@ def test_evaluations_come_by_the_period_and_early_or_often_near_a_target(target,
 )
 def test_an_evaluation_waits_for_its_share_or_overdraws_once_at_the_target(score, expected):
     schedule, tally = schedule_of(target_return=10)
+    tally.add([(score, 50)] * 100)  # ten such games are a tenth of 5,000 steps
     last, evaluated = 0, []
     for tally.steps in range(0, 16_000, 100):
         if schedule.due(last):
