@@ -140,7 +140,7 @@ def encode(
     if shifts is not None:  # after the centring, whose background does not move
         centre, *rest = encoder
         return nn.Sequential(*rest)(shifted(centre(obs), shifts))
-    plain = not spec.convolutions or not obs.is_cpu or torch.compiler.is_exporting()
+    plain = not sparse.suits(spec.convolutions) or not obs.is_cpu or torch.compiler.is_exporting()
     if not plain and obs.dtype == torch.uint8 and len(obs) >= _FEWEST_SHARED:
         modules: list[Any] = list(encoder)
         centre, first = modules[:2]

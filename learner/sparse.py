@@ -101,6 +101,11 @@ def _over_cells(layer: Layer) -> Layer:
     return Layer(split.permute(0, 2, 4, 1, 3, 5), layer.bias, layer.stride // CELL)
 
 
+def suits(convolutions: list[list[int]]) -> bool:
+    """Whether the first of these, as filters, kernel and stride, takes whole cells."""
+    return bool(convolutions) and not any(size % CELL for size in convolutions[0][1:])
+
+
 def convolve(
     obs: np.ndarray, background: Tensor, layers: Sequence[Layer], linear: Linear
 ) -> Tensor | None:

@@ -29,6 +29,11 @@ class Verdict:
     is_best: bool
 
 
+def _one_thread(policy: Policy) -> contextlib.AbstractContextManager[None]:
+    """The other cores are for training. A table needs no torch at all."""
+    return contextlib.nullcontext() if policy.network.is_table else using_threads(1)
+
+
 class Judge:
     def __init__(
         self, settings: Common, env: EnvSpec, gamma: float, run: RunDir, encoder: Any = None
@@ -77,7 +82,8 @@ class Judge:
         return Evaluation.of(score) if score else None
 
     def measure(self, policy: Policy) -> dict[str, float]:
-        return self.solver.measure(policy.q_function) if self.solver else {}
+        with _one_thread(policy):
+            return self.solver.measure(policy.q_function) if self.solver else {}
 
     def close(self) -> None:
         self._arena.close()
@@ -85,5 +91,5 @@ class Judge:
     def _play(self, policy: Policy, stream: int, cancelled: Callable[[], bool]) -> Score | None:
         seed = draw_seed(self._settings.seed, stream, policy.steps)
         games = self._settings.eval.episodes
-        with contextlib.nullcontext() if policy.network.is_table else using_threads(1):
+        with _one_thread(policy):
             return self._arena.play(policy.q_function, games, seed, cancelled)

@@ -192,7 +192,7 @@ def test_the_table_of_frames_changes_nothing_that_is_learned(device, table_gb):
         values = {"actor.envs": 2, "actor.chunk_steps": 16, "replay.warmup": 64, "replay.ratio": 1}
         values |= {"learner.table_gb": gb, "learner.precision": "fp32", "learner.lr": 1e-5}
         values |= {"actor.epsilon_end": 1, "replay.priority_alpha": 0, "replay.capacity": 400}
-        lockstep = Lockstep(plan_for("Breakout", device=device, **values), None)
+        lockstep = Lockstep(plan_for("Breakout", "atari", device=device, **values), None)
         lockstep.advance()
         return lockstep.trainer.online.weights()["head.weight"]
 
