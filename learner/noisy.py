@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_FIRST_SIGMA = 0.5
+_FIRST_SIGMA = 0.1  # van Hasselt et al. 2019; with 0.5, play stays close to random for long
 
 
 def draw_noise(rng: np.random.Generator, *shape: int) -> np.ndarray:
