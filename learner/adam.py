@@ -1,7 +1,6 @@
 """PyTorch's fused Adam, with all its state on the device, so that a CUDA graph can replay it.
 
-`torch.optim.Adam` around the same kernel takes a second to import its compiler, and as long for
-each step as a small network's update.
+`torch.optim.Adam` around the same kernel takes a second of start-up to import its compiler.
 """
 
 import torch

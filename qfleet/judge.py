@@ -82,8 +82,10 @@ class Judge:
         return Evaluation.of(score) if score else None
 
     def measure(self, policy: Policy) -> dict[str, float]:
+        if self.solver is None:
+            return {}
         with _one_thread(policy):
-            return self.solver.measure(policy.q_function) if self.solver else {}
+            return self.solver.measure(policy.q_function)
 
     def close(self) -> None:
         self._arena.close()

@@ -90,17 +90,11 @@ class ClusterPlacement:
         load, nodes = Counter(self._hosts.values()), _nodes()
         cores = {key: node["CPU"] for key, node in nodes.items() if node.get("CPU")}
         free = {key: node.get("CPU", 0) for key, node in available_resources_per_node().items()}
-
-        def crowding(key: str) -> tuple[bool, float]:
-            return free.get(key, 0) < 1, (load[key] + self.threads * (key == self._home)) / cores[
-                key
-            ]
-
-        host = min(cores, key=crowding)
+        load[self._home] += self.threads
+        host = min(cores, key=lambda key: (free.get(key, 0) < 1, load[key] / cores[key]))
         self._hosts[index] = host
-        unclaimed = cores[host] - load[host] - self.threads * (host == self._home)
         return {
-            "num_cpus": int(min(free.get(host, 0), unclaimed) >= 1),
+            "num_cpus": int(min(free.get(host, 0), cores[host] - load[host]) >= 1),
             "scheduling_strategy": NodeAffinitySchedulingStrategy(
                 host, soft=True, _spill_on_unavailable=True
             ),
