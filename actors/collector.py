@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from actors.envs import Step, draw_seed, make_envs
-from actors.exploration import epsilon, epsilon_greedy
+from actors.exploration import Explorer, epsilon
 from actors.settings import ActorSettings
 from actors.spec import EnvSpec
 from learner.spec import NetworkSpec, Weights
@@ -54,6 +54,7 @@ class Collector:
         self._rng = np.random.default_rng([seed, 1])  # apart from the environments' streams
         self._envs = make_envs(plan.env, plan.settings.envs, plan.threads)
         self._obs = self._envs.reset(seed)
+        self._explorer = Explorer(plan.settings, self._envs.spaces.actions, self._rng)
         self._writer = ChunkWriter(self._envs.spaces.layout, plan.cut, self._obs[:, -1])
         self._scores = np.zeros(plan.settings.envs)
         self._lengths = np.zeros(plan.settings.envs, np.int64)
@@ -83,13 +84,10 @@ class Collector:
         """Step each environment once, exploring as is due after `steps` of the run."""
         settings = self._plan.settings
         self._report.epsilon = epsilon(settings, steps, *self._rank)
-        if self.version:
-            q_values = self._inference(self._obs, self._rng)
-            actions = epsilon_greedy(q_values, self._report.epsilon, self._rng)
-            if settings.priorities:
-                self._writer.add_values(q_values, actions)
-        else:
-            actions = self._rng.integers(self._envs.spaces.actions, size=settings.envs)
+        q_values = self._inference(self._obs, self._rng) if self.version else None
+        actions = self._explorer.choose(q_values, self._report.epsilon)
+        if settings.priorities and q_values is not None:
+            self._writer.add_values(q_values, actions)
 
         self._envs.send(actions)
         step = self._envs.receive()

@@ -1,4 +1,4 @@
-"""Epsilon-greedy exploration."""
+"""How actions are chosen from Q-values."""
 
 import numpy as np
 
@@ -21,3 +21,38 @@ def epsilon_greedy(q_values: np.ndarray, epsilon: float, rng: np.random.Generato
         explore = rng.random(len(actions)) < epsilon
         actions = np.where(explore, rng.integers(q_values.shape[1], size=len(actions)), actions)
     return actions
+
+
+class Explorer:
+    """Chooses a collector's actions.
+
+    A random action is held for n steps with a chance in proportion to 1 / n^2 (Dabney et al. 2021).
+    That reaches places which single random steps, undoing each other, do not.
+    """
+
+    def __init__(self, settings: ActorSettings, actions: int, rng: np.random.Generator) -> None:
+        self._temperature, self._actions, self._rng = settings.temperature, actions, rng
+        lengths = np.arange(1, settings.epsilon_hold + 1)
+        self._chances = lengths**-2.0 / (lengths**-2.0).sum()
+        self._mean_hold = float(lengths @ self._chances)
+        self._held, self._left = np.zeros((2, settings.envs), np.int64)
+
+    def choose(self, q_values: np.ndarray | None, epsilon: float) -> np.ndarray:
+        """[envs, actions] to [envs]. Without Q-values, every action is random."""
+        if q_values is None:
+            self._hold(1.0)
+            return self._held.copy()
+        if self._temperature:  # the largest after Gumbel noise is a draw from the softmax
+            q_values = q_values + self._rng.gumbel(scale=self._temperature, size=q_values.shape)
+        return np.where(self._hold(epsilon), self._held, q_values.argmax(axis=1))
+
+    def _hold(self, epsilon: float) -> np.ndarray:
+        """Begin new holds, and say which environments are in one."""
+        chance = epsilon / (epsilon + (1 - epsilon) * self._mean_hold)
+        begins = (self._left == 0) & (self._rng.random(len(self._left)) < chance)
+        if count := begins.sum():
+            self._held[begins] = self._rng.integers(self._actions, size=count)
+            self._left[begins] = 1 + self._rng.choice(len(self._chances), count, p=self._chances)
+        holding: np.ndarray = self._left > 0
+        self._left -= holding
+        return holding

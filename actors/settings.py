@@ -18,6 +18,10 @@ class ActorSettings(Section):
     """Steps, of all actors together, over which epsilon falls in a line."""
     epsilon_ladder: bool = False
     """Give each actor its own fixed epsilon, from 0.4 down to 0.4^8, in place of the decay."""
+    epsilon_hold: int = Field(1, ge=1, le=100_000)
+    """Hold a random action for up to this many steps. Epsilon stays the share of random steps."""
+    temperature: float = Field(0.0, ge=0)
+    """Draw the other actions from the softmax of Q / this. 0 takes the best."""
     priorities: bool = False
     """Actors set the first priorities from their own TD errors."""
     clip_rewards: bool = False

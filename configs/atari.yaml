@@ -5,6 +5,8 @@ eval:
 actor:
   envs: 12
   epsilon_steps: 15_000
+  epsilon_hold: 100
+  temperature: 0.02
   clip_rewards: true
   life_ends_target: true
 replay:
@@ -13,12 +15,16 @@ replay:
   n_step: 5
   priority_alpha: 0.8
 learner:
-  network: small
+  network: compact
   centre: true
+  motion_gain: 8
   layer_norm: true
   dueling: true
   loss: hl-gauss
+  max_value: 30
+  bin_growth: 15
   lr: 1e-3
+  lr_half_life: 30_000
   adam_eps: 1e-5
   target_period: 50
   average: 50

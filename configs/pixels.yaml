@@ -3,6 +3,7 @@
 preset: atari
 actor:
   clip_rewards: false
+  temperature: 0
 learner:
   loss: huber
   lr: 5e-4

@@ -3,6 +3,7 @@
 preset: atari
 actor:
   epsilon_end: 0
+  temperature: 0
 learner:
   loss: c51
   noisy: true

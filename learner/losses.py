@@ -27,11 +27,12 @@ def huber(output: Tensor, target: Target, support: Tensor) -> Tensor:
 def hl_gauss(output: Tensor, target: Target, support: Tensor) -> Tensor:
     """Cross-entropy with a Gaussian around the target's mean.
 
-    Its deviation is three quarters of a bin (Farebrother et al. 2024).
+    Its deviation is three quarters of the bin that the mean is in (Farebrother et al. 2024).
     """
-    width = support[1] - support[0]
-    edges = torch.cat([support[:1] - width / 2, support + width / 2])
+    inner = (support[:-1] + support[1:]) / 2
+    edges = torch.cat([2 * support[:1] - inner[:1], inner, 2 * support[-1:] - inner[-1:]])
     centre = target.mean().clamp(support[0], support[-1]).unsqueeze(1)
+    width = edges.diff()[torch.bucketize(centre, inner)]
     mass = torch.erf((edges - centre) / (0.75 * width * math.sqrt(2))).diff(dim=1)
     return -(mass * output.log_softmax(dim=1)).sum(dim=1) / mass.sum(dim=1)
 
@@ -41,11 +42,11 @@ def c51(output: Tensor, target: Target, support: Tensor) -> Tensor:
 
     Bellemare et al. 2017, algorithm 1.
     """
-    last = len(support) - 1
-    place = ((target.returns - support[0]) / (support[1] - support[0])).clamp(0, last)
-    below = place.nan_to_num().long().clamp(max=last - 1)
+    returns = target.returns.clamp(support[0], support[-1])
+    below = torch.bucketize(returns, support[1:-1])
+    past = (returns - support[below]) / support.diff()[below]
     logs = output.log_softmax(dim=1)
-    between = torch.lerp(logs.gather(1, below), logs.gather(1, below + 1), place - below)
+    between = torch.lerp(logs.gather(1, below), logs.gather(1, below + 1), past)
     return -(target.chances * between).sum(dim=1)
 
 

@@ -1,5 +1,7 @@
 """The Q-network: an encoder, dense layers, and a head of values or of distributions."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,6 +10,16 @@ from learner import encoders
 from learner.noisy import NoisyLinear
 from learner.sparse import Linear
 from learner.spec import NetworkSpec, Weights
+
+_NORM_BIAS = -1.0  # starts most units where ELU bends, so that pictures are told apart sooner
+
+
+def bin_centres(spec: NetworkSpec) -> Tensor:
+    """Growing bins are even on the scale of asinh: fine near 0, where most choices are made."""
+    edges = torch.linspace(-1, 1, spec.bins + 1)
+    if reach := math.acosh(spec.bin_growth):
+        edges = torch.sinh(reach * edges) / math.sinh(reach)
+    return spec.max_value * (edges[:-1] + edges[1:]) / 2
 
 
 class Flatten(nn.Module):
@@ -30,12 +42,13 @@ class QNetwork(nn.Module):
         self.dense = nn.Sequential(Flatten())
         for units in spec.dense:
             norm = [nn.LayerNorm(units)] if spec.layer_norm else []
+            if norm and spec.pixels:
+                nn.init.constant_(norm[0].bias, _NORM_BIAS)
             self.dense.extend([self._linear(width, units), *norm, nn.ELU()])
             width = units
         self.head = self._linear(width, (spec.actions + spec.dueling) * spec.bins)
 
-        edges = torch.linspace(-spec.max_value, spec.max_value, spec.bins + 1)
-        self.register_buffer("support", (edges[:-1] + edges[1:]) / 2, persistent=False)
+        self.register_buffer("support", bin_centres(spec), persistent=False)
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

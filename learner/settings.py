@@ -11,8 +11,8 @@ HEADS = {"hl-gauss": "histogram", "c51": "histogram", "quantile": "quantiles"}
 
 
 class LearnerSettings(Section):
-    network: Literal["small", "nature", "dqn2013", "impala", "mlp", "linear"] = "small"
-    """For pixels small, nature, dqn2013 or impala; for vectors mlp or linear."""
+    network: Literal["compact", "small", "nature", "dqn2013", "impala", "mlp", "linear"] = "small"
+    """For pixels compact, small, nature, dqn2013 or impala; for vectors mlp or linear."""
     hidden: int | None = Field(None, ge=1, le=65_536)
     """Units in each dense layer. Unset: the network's own number."""
     layer_norm: bool = False
@@ -33,6 +33,8 @@ class LearnerSettings(Section):
     """Bins of hl-gauss and c51, or the number of quantiles."""
     max_value: float = Field(10.0, gt=0)
     """The bins of hl-gauss and c51 span values from minus this to this."""
+    bin_growth: float = Field(1.0, ge=1, le=1e6)
+    """The outermost of those bins are about this many times as wide as the middle one."""
     gamma: float = Field(0.99, ge=0, le=1)
     """Discount per step."""
     double: bool = False

@@ -29,6 +29,7 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
+    "compact": Shape([[16, 4, 4], [32, 3, 2], [32, 2, 2]], [256, 256]),
     "small": Shape([[16, 4, 4], [32, 3, 2], [32, 3, 2]], [256]),
     "nature": Shape([[32, 8, 4], [64, 4, 2], [64, 3, 1]], [512]),  # Mnih et al. 2015
     "dqn2013": Shape([[16, 8, 4], [32, 4, 2]], [256]),  # Mnih et al. 2013
@@ -59,6 +60,7 @@ class NetworkSpec:
     named: str | None = None  # one of `encoders.ENCODERS`, which does likewise
     quantiles: bool = False
     noisy: bool = False
+    bin_growth: float = 1.0
     encoder: Callable[[], Any] | None = field(default=None, compare=False)
 
     @property
@@ -99,6 +101,7 @@ class NetworkSpec:
             named=None if encoder or settings.network in SHAPES else settings.network,
             quantiles=head == "quantiles",
             noisy=settings.noisy,
+            bin_growth=settings.bin_growth,
             encoder=encoder,
         )
 

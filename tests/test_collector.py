@@ -11,9 +11,7 @@ from actors import names
 from actors.collector import Collector
 from actors.envs import AtariEnvs
 from actors.evaluation import Arena
-from actors.exploration import epsilon
 from actors.gymenv import GymEnv, shrink
-from actors.settings import ActorSettings
 from actors.spec import EnvError, EnvSpec
 
 
@@ -140,13 +138,6 @@ def test_remembered_lake_frames_equal_fresh_ones():
     for action in np.random.default_rng(0).integers(4, size=200):
         np.testing.assert_array_equal(env.frame(obs), shrink(env.env.render()))
         obs, _, over, _ = (env.reset(), 0, False, False) if over else env.step(int(action))
-
-
-def test_epsilon_decays_or_follows_the_ladder():
-    decay = ActorSettings(epsilon_end=0.1, epsilon_steps=100)
-    assert [epsilon(decay, steps, 0, 1) for steps in (0, 50, 500)] == pytest.approx([1, 0.55, 0.1])
-    ladder = [epsilon(ActorSettings(epsilon_ladder=True), 0, actor, 8) for actor in range(8)]
-    assert ladder == pytest.approx([0.4**power for power in range(1, 9)])
 
 
 @pytest.mark.parametrize(

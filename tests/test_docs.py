@@ -70,7 +70,7 @@ def test_a_loss_and_an_encoder_are_added_as_the_docs_say():
     for name, code in re.findall(r"^```py (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
         Path(name).write_text(Path(name).read_text() + code)
     choices = settings.read_text().replace('["huber"', '["absolute", "huber"')
-    settings.write_text(choices.replace('["small"', '["coarse", "small"'))
+    settings.write_text(choices.replace('["compact"', '["coarse", "compact"'))
 
     words = (
         "--env Pong --learner.loss absolute --learner.network coarse --deterministic --steps 200"

@@ -63,6 +63,21 @@ def test_hl_gauss():
     assert loss.tolist() == pytest.approx(expected, 1e-5)
 
 
+def test_c51_splits_a_return_between_uneven_bins():
+    predicted, support = tensor([[0.1, 0.3, 0.6]]), tensor([0.0, 1.0, 5.0])
+    loss = losses.c51(predicted.log(), certain(2.0), support)
+    assert loss.item() == pytest.approx(-0.75 * math.log(0.3) - 0.25 * math.log(0.6))
+
+
+@pytest.mark.parametrize("loss", [losses.hl_gauss, losses.c51])
+def test_a_histogram_of_growing_bins_is_pulled_to_the_targets_mean(loss):
+    support, means = 2 * torch.linspace(-3.3, 3.3, 51).sinh(), [-7.0, -0.4, 0.0, 0.05, 1.0, 15.0]
+    logits = torch.zeros(len(means), 51, requires_grad=True)
+    loss(logits, certain(*means), support).sum().backward()
+    wanted = logits.softmax(dim=1) - logits.grad  # the gradient is the prediction less this
+    assert (wanted @ support).tolist() == pytest.approx(means, rel=2e-3, abs=1e-3)
+
+
 def test_c51():
     predicted, support = [0.1, 0.3, 0.6], tensor([-2.0, 0.0, 2.0])
     # First a return between two bins and one beyond the top, then one below and one on a bin.

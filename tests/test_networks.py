@@ -11,7 +11,7 @@ from actors.envs import AtariEnvs
 from learner import encoders
 from learner.elu import Elu
 from learner.inference import Inference
-from learner.networks import QNetwork
+from learner.networks import QNetwork, bin_centres
 from learner.noisy import NoisyLinear, draw_noise
 from learner.settings import LearnerSettings
 from learner.spec import NetworkSpec
@@ -31,6 +31,20 @@ def spec_of(shape=(4, 84, 84), actions=6, **values):
 )
 def test_networks_have_the_published_size(name, count):
     assert sum(each.numel() for each in QNetwork(spec_of(network=name)).parameters()) == count
+
+
+@pytest.mark.parametrize("name", ["compact", "nature", "dqn2013"])
+def test_every_pixel_reaches_the_values(name):
+    obs = torch.rand(1, 4, 84, 84, requires_grad=True)
+    QNetwork(spec_of(network=name))(obs).sum().backward()
+    assert obs.grad.abs().amax(dim=(0, 1)).all()
+
+
+def test_bins_are_even_or_grow_outward():
+    assert bin_centres(spec_of(loss="c51", bins=4, max_value=8)).tolist() == [-6, -2, 2, 6]
+    # With cosh(2x) = 3.5, sinh(2x) is three times sinh(x): the edges are 0, 3 and 9.
+    growing = bin_centres(spec_of(loss="c51", bins=4, max_value=9, bin_growth=3.5))
+    assert growing.tolist() == pytest.approx([-6, -1.5, 1.5, 6])
 
 
 def test_the_fast_elu_equals_pytorchs():
@@ -66,7 +80,7 @@ def check_against_plain_convolutions(name, obs):
     return ours.ndim == 2
 
 
-@pytest.mark.parametrize("name", ["small", "nature", "dqn2013"])
+@pytest.mark.parametrize("name", ["compact", "small", "nature", "dqn2013"])
 def test_shared_convolutions_equal_plain_ones_on_a_game(name):
     envs, rng = AtariEnvs(names.find("Breakout"), 1), np.random.default_rng(0)
     seen = [envs.reset(0)]  # padded with zeros, unlike the rest
@@ -78,7 +92,10 @@ def test_shared_convolutions_equal_plain_ones_on_a_game(name):
 
 @settings(max_examples=25)
 @given(
-    st.sampled_from(["small", "nature"]), st.integers(3, 9), st.integers(0, 12), st.integers(0, 99)
+    st.sampled_from(["compact", "nature"]),
+    st.integers(3, 9),
+    st.integers(0, 12),
+    st.integers(0, 99),
 )
 def test_shared_convolutions_equal_plain_ones_whatever_differs(name, batch, power, seed):
     rng = np.random.default_rng(seed)

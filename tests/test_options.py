@@ -117,4 +117,4 @@ def test_a_gpu_gets_its_own_preset_and_the_cores(monkeypatch):
     assert not plan.settings.learner.cuda_graph
     assert plan.trainer.table_slots(80 * 10**9) > plan.settings.replay.capacity
     assert plan.trainer.table_slots(4 * 10**9) * 84**2 < 4 * 10**9
-    assert plan_for("Pong", device="cpu").settings.learner.network == "small"
+    assert plan_for("Pong", device="cpu").settings.learner.network == "compact"
