@@ -7,6 +7,7 @@ from typing import Any
 
 from actors.collector import Collector
 from learner.hardware import use_threads
+from learner.spec import Weights
 from learner.trainer import Trainer
 from qfleet.flags import Parser
 from qfleet.machine import Machine
@@ -32,10 +33,13 @@ def plan_from(words: list[str], description: str) -> Plan:
     return plan_of(values, values.pop("config"))
 
 
-def play(plan: Plan, steps: int = _PLAYED) -> list[Chunk]:
-    """At random."""
-    collector = Collector(plan.collector, 0, 1)
-    return list(filter(None, (collector.step(0) for _ in range(steps // plan.settings.actor.envs))))
+def play(plan: Plan, steps: int = _PLAYED, weights: Weights | None = None) -> list[Chunk]:
+    """At random, or with `weights` once epsilon has fallen."""
+    collector, actor = Collector(plan.collector, 0, 1), plan.settings.actor
+    if weights:
+        collector.load(weights, version=1)
+    chunks = (collector.step(actor.epsilon_steps) for _ in range(steps // actor.envs))
+    return list(filter(None, chunks))
 
 
 def seconds_for(work: Callable[[], object], seconds: float = 2) -> float:

@@ -16,8 +16,7 @@ from pathlib import Path
 import psutil
 
 import qfleet
-from actors.collector import Collector
-from benchmarks.bench import plan_of
+from benchmarks.bench import plan_of, play
 from benchmarks.common import hardware
 from learner.trainer import Trainer
 from qfleet.checkpoints import Checkpoint, Checkpoints, Snapshot
@@ -41,14 +40,10 @@ def main() -> None:
     options = parser.parse_args()
 
     plan = plan_of({"env": options.env, "replay.capacity": options.capacity})
-    collector, settings = Collector(plan.collector, 0, 1), plan.settings
-    if options.policy:
-        collector.load(qfleet.load(options.policy).weights, version=1)
-    steps = (
-        collector.step(settings.actor.epsilon_steps) for _ in range(_PLAYED // settings.actor.envs)
-    )
+    settings, weights = plan.settings, options.policy and qfleet.load(options.policy).weights
+    pickled = list(map(pickle.dumps, play(plan, _PLAYED, weights)))
     # Chunks reach the replay actor pickled, so each is unpickled into memory of its own.
-    chunks = map(pickle.loads, itertools.cycle([pickle.dumps(chunk) for chunk in steps if chunk]))
+    chunks = map(pickle.loads, itertools.cycle(pickled))
 
     def fill(until: int) -> None:
         while buffer.end < until:

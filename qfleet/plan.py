@@ -11,7 +11,7 @@ from actors.envs import draw_seed
 from learner import hardware
 from learner.settings import LearnerSettings
 from learner.spec import NetworkSpec, TrainerPlan, takes_pixels
-from qfleet.errors import QfleetError
+from qfleet.errors import NoRoom, QfleetError
 from qfleet.machine import Machine
 from qfleet.request import Request
 from qfleet.settings import Settings
@@ -153,7 +153,7 @@ def _memory_budgets(
     held = min(replay.capacity, settings.steps or replay.capacity)
     per_transition = INDEX_BYTES + TRANSITION.itemsize + frame
     if held * (per_transition - INDEX_BYTES) > machine.disk:
-        raise QfleetError(
+        raise NoRoom(
             f"checkpoints of replay.capacity = {replay.capacity:,} need more than the "
             f"{machine.disk / GB:.2f} GB of disk that is free; lower it, or use another --run-dir."
         )
@@ -168,7 +168,7 @@ def _memory_budgets(
     processes += actors * actor.envs * rows * layout.frame_bytes * 2  # chunks being written
     processes += settings.learner.batch_size * layout.stack * layout.frame_bytes * _UPDATE_COPIES
     if processes >= machine.memory:
-        raise QfleetError(
+        raise NoRoom(
             f"this run needs {processes / GB:.1f} GB of memory before any replay, and "
             f"{machine.memory / GB:.1f} GB is free; lower --actors, actor.envs or "
             "learner.batch_size, or use --deterministic."
@@ -180,17 +180,15 @@ def _memory_budgets(
         needed = max(2 * replay.capacity * per_transition, (replay.memory_gb or 0) * GB)
         table = min(table, max(left - needed, 0) / 4)
     elif table > left:
-        raise QfleetError(
-            f"learner.table_gb = {table_gb:g} is more than the {left / GB:.1f} GB free."
-        )
+        raise NoRoom(f"learner.table_gb = {table_gb:g} is more than the {left / GB:.1f} GB free.")
     free = (left - table) / 2  # a resume holds the chunks twice for a moment
     if replay.memory_gb and replay.memory_gb * GB > 2 * free:
-        raise QfleetError(
+        raise NoRoom(
             f"replay.memory_gb = {replay.memory_gb:g} is more than the {2 * free / GB:.1f} GB free."
         )
     budget = replay.memory_gb * GB if replay.memory_gb else free
     if replay.capacity * per_transition > budget:
-        raise QfleetError(
+        raise NoRoom(
             f"replay.capacity = {replay.capacity:,} needs "
             f"{replay.capacity * per_transition / GB:,.2f} GB or more, and the replay can have "
             f"{budget / GB:.2f} GB; lower it to {int(budget / per_transition):,} at most."

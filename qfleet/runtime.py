@@ -33,6 +33,11 @@ _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_":
 JOB_ENVIRONMENT = _QUIET | _ALLOCATOR | {"PYTHONUNBUFFERED": "1", "RAY_JOB_STOP_WAIT_TIME_S": "30"}
 
 
+def import_path() -> dict[str, str]:
+    """The variable that lets a child process import what this one can, from any folder."""
+    return {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+
+
 def in_submitted_job() -> bool:
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
@@ -144,7 +149,7 @@ def private(machine: Machine, workers: int) -> Iterator[dict[str, Any]]:
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to the user's home
         "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
         "RAY_worker_niceness": "0",
-        "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path),
+        **import_path(),
         "no_grpc_proxy": "127.0.0.1,localhost",
     }
     options = {

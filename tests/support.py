@@ -7,13 +7,12 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.common import LAUNCH
+from benchmarks.common import LAUNCH, ROOT
 from qfleet.machine import Machine
 from qfleet.plan import make_plan
 from qfleet.request import resolve
 from qfleet.settings import Settings
 
-ROOT = Path(__file__).parent.parent
 ROOMY = Machine(cores=2, memory=16 * 10**9, shared_memory=10**9, disk=10**11)
 
 

@@ -9,9 +9,11 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import filelock
 
+from qfleet import runtime
 from qfleet.display import Display, clock
 from qfleet.errors import QfleetError, RunFailed
 from qfleet.results import number
@@ -69,14 +71,19 @@ def _claimed(folder: Path) -> Iterator[None]:
         raise QfleetError(f"another sweep is running in {folder}.") from None
 
 
+class _Seat(NamedTuple):
+    trial: Trial
+    process: "subprocess.Popen[bytes]"
+    started: float
+
+
 class _Rota:
     def __init__(self, waiting: list[Trial], total: int, room: Room, display: Display) -> None:
         self._waiting, self._total, self._room = deque(waiting), total, room
         self._display, self._started = display, time.monotonic()
-        self._seats: dict[int, tuple[Trial, subprocess.Popen[bytes]]] = {}
+        self._seats: dict[int, _Seat] = {}
         self._failed: list[Trial] = []
         self._lengths: list[float] = []  # seconds, of the runs that ended
-        self._seated: dict[int, float] = {}
 
     def work(self, stop: StopSignals) -> list[Trial]:
         """Returns the runs that failed."""
@@ -84,7 +91,7 @@ class _Rota:
         try:
             while (self._waiting or self._seats) and not stop:
                 for seat in range(self._room.seats):
-                    if seat in self._seats and self._seats[seat][1].poll() is not None:
+                    if seat in self._seats and self._seats[seat].process.poll() is not None:
                         self._close(seat)
                     if seat not in self._seats and self._waiting:
                         self._start(seat, self._waiting.popleft())
@@ -93,18 +100,17 @@ class _Rota:
                     self._show()
                 time.sleep(0.1)
         finally:
-            for _, process in self._seats.values():
-                assert process.stdin
-                process.stdin.close()
-            for _, process in self._seats.values():
-                process.wait()
+            for each in self._seats.values():
+                assert each.process.stdin
+                each.process.stdin.close()
+            for each in self._seats.values():
+                each.process.wait()
         return self._failed
 
     def _start(self, seat: int, trial: Trial) -> None:
         flags = [*trial.request.flags(), *self._room.flags(trial), f"--run-dir={trial.folder.path}"]
         # -P keeps the user's folder from the front of the path, where it could shadow our packages.
         command = [sys.executable, "-P", "-m", "qfleet.sweep.child", *flags]
-        own = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         trial.log.parent.mkdir(exist_ok=True)
         with trial.log.open("ab") as log:
             process = subprocess.Popen(
@@ -112,16 +118,16 @@ class _Rota:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=os.environ | own | self._room.environment(seat),
+                env=os.environ | runtime.import_path() | self._room.environment(seat),
                 start_new_session=True,
             )
-        self._seats[seat], self._seated[seat] = (trial, process), time.monotonic()
+        self._seats[seat] = _Seat(trial, process, time.monotonic())
 
     def _close(self, seat: int) -> None:
-        trial, process = self._seats.pop(seat)
+        trial, process, started = self._seats.pop(seat)
         process.communicate()
         if not process.returncode and trial.is_done():
-            self._lengths.append(time.monotonic() - self._seated[seat])
+            self._lengths.append(time.monotonic() - started)
             outcome = f"score {number(trial.summary()['eval']['mean'])}"
         else:
             self._failed.append(trial)
@@ -138,10 +144,10 @@ class _Rota:
         line = f"{clock(now - self._started)}  {self._ended()} of {self._total} runs have ended"
         if self._lengths:
             each = sum(self._lengths) / len(self._lengths)
-            work = sum(max(each - (now - self._seated[seat]), 0) for seat in self._seats)
+            work = sum(max(each - (now - seat.started), 0) for seat in self._seats.values())
             line += f", about {clock((work + each * len(self._waiting)) / self._room.seats)} left"
         self._display.say(line)
-        for trial, _ in self._seats.values():
+        for trial, *_ in self._seats.values():
             rows = [row for row in _last_lines(trial.folder.metrics)[1:] if row.endswith("}")]
             steps = max((json.loads(row)["step"] for row in rows), default=0)
             self._display.say(f"  {trial.label}: {steps:,} steps")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from learner import hardware
 from qfleet import runtime
-from qfleet.errors import QfleetError
+from qfleet.errors import NoRoom, QfleetError
 from qfleet.machine import Machine
 from qfleet.plan import GB, make_plan
 from qfleet.sweep.grid import Grid, Trial
@@ -65,7 +65,8 @@ def fit(grid: Grid, wanted: int | None) -> Room:
         try:
             make_plan(trial.request, share, on_cluster)
         except QfleetError as error:
-            crowd = f" ({seats} runs at once; see --parallel)" * (seats > 1 and "GB" in str(error))
+            crowded = seats > 1 and isinstance(error, NoRoom)
+            crowd = f" ({seats} runs at once; see --parallel)" * crowded
             raise QfleetError(f"{trial.label}{crowd}: {error}") from None
     return Room(seats, share, gpus, actors)
 
