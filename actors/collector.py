@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from actors.envs import Step, draw_seed, make_envs
-from actors.exploration import Explorer, epsilon
+from actors.exploration import Explorer, epsilon, temperature
 from actors.settings import ActorSettings
 from actors.spec import EnvSpec
 from learner.spec import NetworkSpec, Weights
@@ -85,7 +85,9 @@ class Collector:
         settings = self._plan.settings
         self._report.epsilon = epsilon(settings, steps, *self._rank)
         q_values = self._inference(self._obs, self._rng) if self.version else None
-        actions = self._explorer.choose(q_values, self._report.epsilon)
+        actions = self._explorer.choose(
+            q_values, self._report.epsilon, temperature(settings, steps)
+        )
         if settings.priorities and q_values is not None:
             self._writer.add_values(q_values, actions)
 

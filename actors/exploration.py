@@ -14,6 +14,10 @@ def epsilon(settings: ActorSettings, steps: int, actor: int, actors: int) -> flo
     return settings.epsilon_start + done * (settings.epsilon_end - settings.epsilon_start)
 
 
+def temperature(settings: ActorSettings, steps: int) -> float:
+    return settings.temperature * max(1 - steps / settings.temperature_steps, 0)
+
+
 def epsilon_greedy(q_values: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:
     """[envs, actions] to [envs]."""
     actions: np.ndarray = q_values.argmax(axis=1)
@@ -31,19 +35,19 @@ class Explorer:
     """
 
     def __init__(self, settings: ActorSettings, actions: int, rng: np.random.Generator) -> None:
-        self._temperature, self._actions, self._rng = settings.temperature, actions, rng
+        self._actions, self._rng = actions, rng
         lengths = np.arange(1, settings.epsilon_hold + 1)
         self._chances = lengths**-2.0 / (lengths**-2.0).sum()
         self._mean_hold = float(lengths @ self._chances)
         self._held, self._left = np.zeros((2, settings.envs), np.int64)
 
-    def choose(self, q_values: np.ndarray | None, epsilon: float) -> np.ndarray:
+    def choose(self, q_values: np.ndarray | None, epsilon: float, temperature: float) -> np.ndarray:
         """[envs, actions] to [envs]. Without Q-values, every action is random."""
         if q_values is None:
             self._hold(1.0)
             return self._held.copy()
-        if self._temperature:  # the largest after Gumbel noise is a draw from the softmax
-            q_values = q_values + self._rng.gumbel(scale=self._temperature, size=q_values.shape)
+        if temperature:  # the largest after Gumbel noise is a draw from the softmax
+            q_values = q_values + self._rng.gumbel(scale=temperature, size=q_values.shape)
         return np.where(self._hold(epsilon), self._held, q_values.argmax(axis=1))
 
     def _hold(self, epsilon: float) -> np.ndarray:

@@ -22,6 +22,8 @@ class ActorSettings(Section):
     """Hold a random action for up to this many steps. Epsilon stays the share of random steps."""
     temperature: float = Field(0.0, ge=0)
     """Draw the other actions from the softmax of Q / this. 0 takes the best."""
+    temperature_steps: Count = Field(300_000, ge=1)
+    """Steps over which the temperature falls in a line to 0."""
     priorities: bool = False
     """Actors set the first priorities from their own TD errors."""
     clip_rewards: bool = False

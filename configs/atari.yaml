@@ -6,14 +6,14 @@ actor:
   envs: 12
   epsilon_steps: 15_000
   epsilon_hold: 100
-  temperature: 0.02
+  temperature: 0.025
   clip_rewards: true
   life_ends_target: true
 replay:
   ratio: 4
   slack: 1024
-  n_step: 5
-  priority_alpha: 0.8
+  n_step: 4
+  priority_alpha: 0.6
 learner:
   network: compact
   centre: true
@@ -23,8 +23,11 @@ learner:
   loss: hl-gauss
   max_value: 30
   bin_growth: 15
-  lr: 1e-3
-  lr_half_life: 30_000
+  gamma: 0.975
+  batch_size: 128
+  lr: 1.5e-3
+  lr_half_life: 15_000
   adam_eps: 1e-5
-  target_period: 50
-  average: 50
+  target_period: 25
+  average: 25
+  publish_period: 16

@@ -1,5 +1,6 @@
 # The default for Atari games on a GPU: the CPU's recipe, with a larger network and large batches,
-# and with room for many actors. It has not been tuned on a GPU.
+# with room for many actors, and with the longer horizon that many more steps can support. It has
+# not been tuned on a GPU.
 preset: atari
 eval:
   period: 2_000_000
@@ -8,11 +9,11 @@ actor:
   epsilon_steps: 100_000
 replay:
   warmup: 20_000
-  ratio: 4
   slack: 16_384
 learner:
   network: nature
+  gamma: 0.99
   batch_size: 512
   lr: 5e-4
-  target_period: 25
+  lr_half_life: 100_000
   average: 20

@@ -41,7 +41,7 @@ class EvalSettings(Section):
     episodes: Count = Field(10, ge=10, le=1_000_000)
     """Games in each evaluation."""
     period: Count = Field(100_000, ge=1)
-    """Steps between evaluations: a tenth near a target; without one, a fifth before the first."""
+    """Steps between evaluations. The first is sooner without a target, as are those near one."""
     share: float = Field(0.1, ge=0, le=1)
     """The most that evaluation during training may take of the compute."""
 

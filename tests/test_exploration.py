@@ -6,16 +6,16 @@ import math
 import numpy as np
 import pytest
 
-from actors.exploration import Explorer, epsilon
+from actors.exploration import Explorer, epsilon, temperature
 from actors.settings import ActorSettings
 
 
-def choices(q_values, epsilon, **values):
+def choices(q_values, epsilon, temperature=0, **values):
     """[steps, envs]"""
     settings = ActorSettings(envs=200, **values)
     explorer = Explorer(settings, len(q_values), np.random.default_rng(0))
     batch = np.tile(q_values, (settings.envs, 1))
-    return np.array([explorer.choose(batch, epsilon) for _ in range(500)])
+    return np.array([explorer.choose(batch, epsilon, temperature) for _ in range(500)])
 
 
 def test_epsilon_decays_or_follows_the_ladder():
@@ -37,6 +37,11 @@ def test_holds_last_by_the_inverse_square():
     lengths = [len(list(run)) for env in actions.T for _, run in itertools.groupby(env)]
     shares = np.bincount(lengths)[1:4] / len(lengths)
     assert shares == pytest.approx([36 / 49, 9 / 49, 4 / 49], abs=0.01)
+
+
+def test_the_temperature_falls_to_zero():
+    settings = ActorSettings(temperature=2, temperature_steps=100)
+    assert [temperature(settings, steps) for steps in (0, 25, 500)] == [2, 1.5, 0]
 
 
 def test_a_temperature_draws_from_the_softmax():
