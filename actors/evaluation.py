@@ -11,6 +11,9 @@ from actors.envs import Envs, draw_seed, make_envs
 from actors.exploration import epsilon_greedy
 from actors.spec import EnvSpec
 
+# Asked between steps, with the length of the longest game that is still going.
+Cancelled = Callable[[int], bool]
+
 _TABLES = {"atari": 10, "other": 50}  # games played side by side; an emulator is slow to build
 
 
@@ -47,29 +50,31 @@ class Arena:
         q_function: Callable[[np.ndarray], np.ndarray],
         episodes: int,
         seed: int,
-        cancelled: Callable[[], bool] = lambda: False,
+        cancelled: Cancelled = lambda _: False,
     ) -> Score | None:
         """The same seed deals the same games. None if `cancelled` said so before the end."""
         width = min(episodes, _TABLES.get(self._spec.kind, _TABLES["other"]))
-        while len(self._tables) < width and not cancelled():
+        while len(self._tables) < width and not cancelled(0):
             self._tables.append(make_envs(self._spec, 1))
         rng = np.random.default_rng(seed)
         returns: list[float] = []
-        steps = capped = 0
+        dealt_at: list[int] = []  # the turn on which each game began
+        turn = steps = capped = 0
         playing: dict[Envs, tuple[int, np.ndarray]] = {}  # each table's game and what it shows
 
         def deal(table: Envs) -> None:
             playing[table] = len(returns), table.reset(draw_seed(seed, len(returns)))
             returns.append(0.0)
+            dealt_at.append(turn)
 
         for table in self._tables[:width]:
             deal(table)
-        while playing and not cancelled():
+        while playing and not cancelled(turn - dealt_at[min(game for game, _ in playing.values())]):
             q_values = q_function(np.concatenate([obs for _, obs in playing.values()]))
             actions = epsilon_greedy(q_values, self._spec.eval_epsilon, rng)
             for table, action in zip(playing, actions[:, None], strict=True):
                 table.send(action)
-            steps += len(playing)
+            turn, steps = turn + 1, steps + len(playing)
             for table, (game, _) in list(playing.items()):
                 step = table.receive()
                 returns[game] += step.reward.item()

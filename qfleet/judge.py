@@ -3,12 +3,11 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from actors.envs import draw_seed
-from actors.evaluation import Arena, Score
+from actors.evaluation import Arena, Cancelled, Score
 from actors.solver import Solver
 from actors.spec import EnvSpec
 from learner.hardware import using_threads
@@ -52,7 +51,7 @@ class Judge:
                 return  # the next evaluation replaces it
             self._top = -math.inf if self.best.score is None else self.best.score
 
-    def assess(self, policy: Policy, cancelled: Callable[[], bool]) -> Verdict | None:
+    def assess(self, policy: Policy, cancelled: Cancelled) -> Verdict | None:
         """Play fresh games, and keep the policy if it is the best."""
         self.last_steps = policy.steps
         score = self._play(policy, _PICKING, cancelled)
@@ -76,7 +75,7 @@ class Judge:
         policy.save(self._run.best)
         self.best = policy
 
-    def final(self, cancelled: Callable[[], bool]) -> Evaluation | None:
+    def final(self, cancelled: Cancelled) -> Evaluation | None:
         """The best policy's score on games that had no part in picking it."""
         score = self._play(self.best, _FINAL, cancelled) if self.best else None
         return Evaluation.of(score) if score else None
@@ -90,7 +89,7 @@ class Judge:
     def close(self) -> None:
         self._arena.close()
 
-    def _play(self, policy: Policy, stream: int, cancelled: Callable[[], bool]) -> Score | None:
+    def _play(self, policy: Policy, stream: int, cancelled: Cancelled) -> Score | None:
         seed = draw_seed(self._settings.seed, stream, policy.steps)
         games = self._settings.eval.episodes
         with _one_thread(policy):

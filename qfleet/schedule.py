@@ -1,8 +1,10 @@
 """Decides when to evaluate, and holds evaluation to its share of the compute."""
 
+import math
 import time
 from collections.abc import Callable
 
+from actors.evaluation import Cancelled
 from qfleet.settings import Common
 from qfleet.tally import Tally
 
@@ -17,6 +19,7 @@ class Schedule:
         self._began, self._started = time.monotonic(), time.process_time()
         self._spent = 0.0
         self._step_cost = 0.0 if cores else 1.0
+        self._patience = 2  # times the length of a training game
 
     def due(self, last_steps: int) -> bool:
         period = self._settings.eval.period
@@ -26,22 +29,25 @@ class Schedule:
         needed = 0 if self._is_near(1) else self._estimate()
         return self._tally.steps - last_steps >= gap and self._credit() > needed
 
-    def begin(self, stopping: Callable[[], bool]) -> Callable[[], bool]:
+    def begin(self, stopping: Callable[[], bool]) -> Cancelled:
         """Returns what an evaluation asks between steps, to learn whether to give up.
 
-        It waits there while it is over its share. Near the target, one that drags on far beyond
-        its estimate gives up instead, since a newer policy is the better bet by then.
-        Once training games meet the target, it will likely end the run, and may overdraw.
+        It waits there while it is over its share. Once training games meet the target, it will
+        likely end the run, and may overdraw. Near the target, it gives up on a game that drags on,
+        such as an endless rally, since a newer policy is the better bet; the next is twice as
+        patient, so that one will finish.
         """
         self._started = time.process_time()
-        if self._is_near(1):
-            return stopping
-        patience = 2 * self._estimate() if self._is_near() else 0
+        if not self._cores:
+            return lambda _: stopping()
+        may_overdraw = self._is_near(1)
+        too_long = self._patience * self._tally.length if self._is_near() else math.inf
 
-        def cancelled() -> bool:
-            while self._cores and (cost := time.process_time() - self._started) > self._credit():
-                if stopping() or 0 < patience < cost:
-                    return True
+        def cancelled(length: int) -> bool:
+            if length > too_long:
+                self._patience *= 2
+                return True
+            while not (may_overdraw or stopping()) and self._cost() > self._credit():
                 time.sleep(0.1)
             return stopping()
 
@@ -49,10 +55,13 @@ class Schedule:
 
     def end(self, steps: int | None) -> None:
         """`steps` is how many the evaluation played, if it finished."""
-        cost = time.process_time() - self._started if self._cores else steps or 0
+        cost = self._cost() if self._cores else steps or 0
         self._spent += cost
         if steps:
             self._step_cost = cost / steps
+
+    def _cost(self) -> float:
+        return time.process_time() - self._started
 
     def _credit(self) -> float:
         total = (time.monotonic() - self._began) * self._cores if self._cores else self._tally.steps

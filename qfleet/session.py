@@ -171,7 +171,7 @@ class Session:
         judge, deadline = self.judge, time.monotonic() + _GRACE_SECONDS
         stopped = bool(self.stop)
 
-        def cancelled() -> bool:
+        def cancelled(_: int) -> bool:
             return self.stop.urgent or (
                 bool(self.stop) and (not stopped or time.monotonic() > deadline)
             )

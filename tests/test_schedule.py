@@ -52,5 +52,15 @@ def test_an_evaluation_that_runs_long_is_slowed_to_its_share(monkeypatch):
     cancelled = schedule_of(cores=2)[0].begin(lambda: False)
     for _ in range(20):
         clock.update(wall=clock["wall"] + 1, processor=clock["processor"] + 1)
-        assert not cancelled()
+        assert not cancelled(10**6)
     assert clock["wall"] == pytest.approx(100, abs=0.2)
+
+
+@pytest.mark.parametrize("score", [9, 10])
+def test_near_a_target_an_endless_game_is_given_up_ever_later(score):
+    schedule, tally = schedule_of(cores=10**9, target_return=10)
+    tally.add([(score, 50)] * 100)
+    for patience in (100, 200, 400):
+        cancelled = schedule.begin(lambda: False)
+        assert next(filter(cancelled, range(1000))) == patience + 1
+        schedule.end(None)
