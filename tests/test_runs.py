@@ -50,7 +50,8 @@ def test_pong_trains_and_leaves_a_whole_run_folder():
     result = summary("run")
     assert (result["env"], result["status"]) == ("Pong", "finished")
     assert 5000 <= result["steps"] == result["replay_transitions"] < 5000 + 256
-    assert result["samples"] == result["updates"] * 64 == (result["steps"] - 1000) * 4 // 64 * 64
+    assert result["updates"] == (result["steps"] - 1000) * 4 // 128
+    assert result["samples"] == result["updates"] * 128
     assert result["replay_bytes"] / result["replay_transitions"] <= 500
     assert result["eval"]["episodes"] == 10
     assert "no sticky actions" in result["eval"]["protocol"]
