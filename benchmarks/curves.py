@@ -10,7 +10,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from qfleet.charts import band
+from qfleet.charts import band, style_curves
 from qfleet.history import History, find_runs
 
 _ACROSS = 3
@@ -32,10 +32,9 @@ def main() -> None:
         for run in runs:
             seconds, score, *_ = band([run.training], column=1)
             (line,) = axes.plot(seconds / 60, score, linewidth=1.2)
-            axes.plot(run.training[-1, 1] / 60, run.score or math.nan, "o", color=line.get_color())
-        axes.set_xlim(left=0)
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
+            if run.score is not None:
+                axes.plot(run.training[-1, 1] / 60, run.score, "o", color=line.get_color())
+        style_curves(axes)
     figure.supxlabel("minutes from the command", fontsize="medium")
     figure.savefig(options.out, dpi=100)
 

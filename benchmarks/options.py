@@ -2,7 +2,7 @@
 
     python -m benchmarks.options [--env Pong] [--device cpu]
 
-The options take turns, and each is held against plain DQN on the default network.
+The options take turns, and each is held against plain DQN on the same network.
 """
 
 import argparse

@@ -45,6 +45,10 @@ def _draw(axes: Axes, group: list[Variant], column: int, label: str, scale: floa
             points[:, column] * scale, points[:, 2], "o", color=colour(variant), ms=3, alpha=0.7
         )
     axes.set_xlabel(label)
+    style_curves(axes)
+
+
+def style_curves(axes: Axes) -> None:
     axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(6))
     axes.yaxis.set_major_locator(MaxNLocator(6))
