@@ -132,6 +132,13 @@ def test_evaluation_does_not_favour_short_games():
     assert np.mean(means) == pytest.approx(0.7402, abs=0.03)
 
 
+def test_an_evaluation_tells_how_long_its_longest_game_has_lasted():
+    lengths = []
+    arena = Arena(plan_for("scripted:Ending-v0").collector.env)
+    arena.play(lambda obs: np.zeros((len(obs), 2)), 51, seed=0, cancelled=lengths.append)
+    assert lengths[50:] == [0, 1, 2, 3] * 2  # fifty games side by side, then the last
+
+
 def test_remembered_lake_frames_equal_fresh_ones():
     env = GymEnv(EnvSpec("lake", "lake", "FrozenLake-v1", pixels=True))
     obs, over = env.reset(seed=0), False
@@ -176,10 +183,3 @@ def test_every_rom_steps_or_is_refused():
             assert envs.receive().obs.shape == (1, 4, 84, 84)
     assert set(refused) == {"combat", "joust", "maze_craze", "warlords"}
     assert all("two players" in message for message in refused.values())
-
-
-def test_an_evaluation_tells_how_long_its_longest_game_has_lasted():
-    lengths = []
-    arena = Arena(plan_for("scripted:Ending-v0").collector.env)
-    arena.play(lambda obs: np.zeros((len(obs), 2)), 51, seed=0, cancelled=lengths.append)
-    assert lengths[50:] == [0, 1, 2, 3] * 2  # fifty games side by side, then the last

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support import summary
 
 import qfleet
+from actors.evaluation import Arena
 from actors.solver import Solver
 from benchmarks.common import rows
 from learner.exact import Model
@@ -133,8 +134,6 @@ def test_the_solver_gives_the_known_chances(env, limit, best, discounted_optimum
 
 
 def test_the_chance_from_pixels_equals_games_played():
-    from actors.evaluation import Arena
-
     values = {"observation": "pixels", "step_limit": 6, "lake": {"rows": "SF/HG"}}
     env = resolve(Settings, {"env": "FrozenLake"} | values, None).env
 
