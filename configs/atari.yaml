@@ -6,14 +6,15 @@ actor:
   envs: 12
   epsilon_steps: 15_000
   epsilon_hold: 100
-  temperature: 0.025
+  temperature: 0.008
+  temperature_steps: 1_000_000
   clip_rewards: true
   life_ends_target: true
 replay:
   ratio: 4
   slack: 1024
   n_step: 4
-  priority_alpha: 0.6
+  priority_alpha: 0.5
 learner:
   network: compact
   centre: true
@@ -23,9 +24,9 @@ learner:
   loss: hl-gauss
   max_value: 30
   bin_growth: 15
-  gamma: 0.975
+  gamma: 0.98
   batch_size: 128
-  lr: 1.5e-3
+  lr: 1e-3
   lr_half_life: 15_000
   adam_eps: 1e-5
   target_period: 25
