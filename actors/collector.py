@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from actors.envs import Step, draw_seed, make_envs
+from actors.envs.spec import EnvSpec
+from actors.envs.vector import Step, draw_seed, make_envs
 from actors.exploration import Explorer, epsilon, temperature
 from actors.settings import ActorSettings
-from actors.spec import EnvSpec
 from learner.spec import NetworkSpec, Weights
 from replay.chunk import Chunk
 from replay.writer import ChunkWriter, Cut

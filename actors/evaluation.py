@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actors.envs import Envs, draw_seed, make_envs
+from actors.envs.spec import EnvSpec
+from actors.envs.vector import Envs, draw_seed, make_envs
 from actors.exploration import epsilon_greedy
-from actors.spec import EnvSpec
 
 # Asked between steps, with the length of the longest game that is still going.
 Cancelled = Callable[[int], bool]

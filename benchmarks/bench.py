@@ -9,15 +9,15 @@ from actors.collector import Collector
 from learner.hardware import use_threads
 from learner.spec import Weights
 from learner.trainer import Trainer
-from qfleet.flags import Parser
-from qfleet.machine import Machine
-from qfleet.plan import Plan, make_plan
-from qfleet.request import resolve
-from qfleet.settings import Settings
+from qfleet.cli.flags import Parser
+from qfleet.config.resolve import resolve
+from qfleet.config.schema import Settings
+from qfleet.planning.machine import Machine
+from qfleet.planning.plan import Plan, make_plan
 from replay.batch import Batches, most_batches
 from replay.buffer import Buffer
+from replay.cache_index import Ledger
 from replay.chunk import Chunk
-from replay.ledger import Ledger
 
 _PLAYED = 8000  # steps
 

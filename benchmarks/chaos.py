@@ -24,9 +24,9 @@ import psutil
 from ray.cluster_utils import Cluster
 
 from benchmarks.common import LAUNCH, rows, steps_logged, wait_until
-from qfleet import runtime
-from qfleet.machine import Machine
-from qfleet.rundir import RunDir, read_json
+from qfleet.backends import runtime
+from qfleet.planning.machine import Machine
+from qfleet.storage.run_dir import RunDir, read_json
 
 VICTIMS = ["actor", "learner", "replay", "node", "driver"]
 _TITLES = {"actor": "ActorService", "learner": "LearnerService", "replay": "ReplayService"}

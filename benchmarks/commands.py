@@ -12,7 +12,7 @@ from pathlib import Path
 
 import qfleet
 from benchmarks.common import LAUNCH, hardware, rows, steps_logged, wait_until
-from qfleet.rundir import RunDir
+from qfleet.storage.run_dir import RunDir
 
 _RUNS, _ROWS = 20, 86_400
 

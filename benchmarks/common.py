@@ -14,8 +14,8 @@ import numpy as np
 import psutil
 
 from learner.hardware import has_bf16
-from qfleet.machine import Machine
-from qfleet.rundir import RunDir
+from qfleet.planning.machine import Machine
+from qfleet.storage.run_dir import RunDir
 
 T = TypeVar("T")
 

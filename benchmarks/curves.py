@@ -10,8 +10,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from qfleet.charts import band, style_curves
-from qfleet.history import History, find_runs
+from qfleet.report.charts import band, style_curves
+from qfleet.report.records import History, find_runs
 
 _ACROSS = 3
 

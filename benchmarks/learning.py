@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from benchmarks.common import LAUNCH, hardware
-from qfleet.rundir import RunDir, read_json
+from qfleet.storage.run_dir import RunDir, read_json
 
 
 def rescore(run: Path, episodes: int, *flags: str) -> float:

@@ -15,7 +15,7 @@ import numpy as np
 import onnxruntime
 
 import qfleet
-from actors.spec import EVAL_EPSILON
+from actors.envs.spec import EVAL_EPSILON
 from benchmarks.common import LAUNCH
 
 

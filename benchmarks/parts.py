@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 
-from actors.envs import make_envs
+from actors.envs.vector import make_envs
 from benchmarks.bench import Bench, plan_from, seconds_for
 from benchmarks.common import hardware
 from learner.inference import Inference

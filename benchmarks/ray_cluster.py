@@ -15,8 +15,8 @@ from pathlib import Path
 
 from benchmarks.common import LAUNCH, steps_logged, wait_until
 from benchmarks.hosts import Host, network
-from qfleet import runtime
-from qfleet.rundir import RunDir, read_json
+from qfleet.backends import runtime
+from qfleet.storage.run_dir import RunDir, read_json
 
 _BIN = Path(sys.executable).parent
 _RUN = ["--env", "Pong", "--steps", "36000", "--step-limit", "500", "--run-dir", "pong"]

@@ -19,7 +19,7 @@ import qfleet
 from benchmarks.bench import plan_of, play
 from benchmarks.common import hardware
 from learner.trainer import Trainer
-from qfleet.checkpoints import Checkpoint, Checkpoints, Snapshot
+from qfleet.storage.checkpoints import Checkpoint, Checkpoints, Snapshot
 from replay.buffer import Buffer
 
 _PLAYED = 40_000  # steps

@@ -13,12 +13,12 @@ import time
 
 import numpy as np
 
-from actors.spec import PIXELS
+from actors.envs.spec import PIXELS
 from benchmarks.common import LAUNCH, hardware, memory, rows, wait_until
-from qfleet.checkpoints import Checkpoint, Checkpoints, Snapshot
-from qfleet.request import resolve
-from qfleet.rundir import RunDir
-from qfleet.settings import Settings
+from qfleet.config.resolve import resolve
+from qfleet.config.schema import Settings
+from qfleet.storage.checkpoints import Checkpoint, Checkpoints, Snapshot
+from qfleet.storage.run_dir import RunDir
 from replay.buffer import Buffer
 
 _PERIOD = 30  # the default seconds between checkpoints

@@ -17,8 +17,8 @@ import ray
 
 from benchmarks.bench import plan_of, play
 from benchmarks.common import hardware
-from qfleet import runtime
-from qfleet.plan import Plan
+from qfleet.backends import runtime
+from qfleet.planning.plan import Plan
 from replay.batch import Feedback
 from replay.chunk import Chunk
 from replay.service import ReplayService

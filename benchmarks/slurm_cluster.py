@@ -16,7 +16,7 @@ from pathlib import Path
 
 from benchmarks.common import LAUNCH, wait_until
 from benchmarks.hosts import network
-from qfleet.rundir import RunDir, read_json
+from qfleet.storage.run_dir import RunDir, read_json
 
 _CONFIG = """
 ClusterName=qfleet

@@ -10,7 +10,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from actors import names
+from actors.envs import names
 from benchmarks.common import LAUNCH, ROOT, Measured, hardware, steps_logged, watch
 from benchmarks.peers import work
 

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from learner import sparse
-from learner.elu import Elu
+from learner.accel import sparse
+from learner.accel.elu import Elu
 from learner.spec import NetworkSpec
 
 _CENTRED_SCALE = 1 / 32

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from learner import encoders
+from learner.accel.sparse import Linear
 from learner.noisy import NoisyLinear
-from learner.sparse import Linear
 from learner.spec import NetworkSpec, Weights
 
 _NORM_BIAS = -1.0  # starts most units where ELU bends, so that pictures are told apart sooner

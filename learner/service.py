@@ -25,7 +25,9 @@ class LearnerService:
         replay: Any,
         state: Weights | None,
     ) -> None:
-        from learner.helpers import Helpers  # these import torch, which the driver does without
+        from learner.accel.threads import (
+            Helpers,  # these import torch, which the driver does without
+        )
         from learner.trainer import Trainer
 
         # Batches are read-only views of the object store, and the trainer only reads them.

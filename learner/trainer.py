@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learner import encoders, hardware, transfers
+from learner import encoders, hardware
+from learner.accel import transfers
+from learner.accel.graphs import Graphed
+from learner.accel.threads import Helpers
 from learner.adam import Adam
-from learner.frames import FrameTable
-from learner.graphs import Graphed
-from learner.helpers import Helpers
+from learner.frame_cache import FrameTable
 from learner.networks import QNetwork
 from learner.noisy import draw_noise
 from learner.report import LearnerReport

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from learner import targets
+from learner.accel.threads import Helpers
 from learner.adam import Adam
-from learner.frames import FrameTable
-from learner.helpers import Helpers
+from learner.frame_cache import FrameTable
 from learner.losses import LOSSES
 from learner.networks import QNetwork
 from learner.settings import LearnerSettings

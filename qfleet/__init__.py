@@ -7,10 +7,12 @@
 import importlib.util
 from pathlib import Path
 
+_LANDMARKS = {"actors": "collector.py", "learner": "trainer.py", "replay": "chunk.py"}
+
 
 def _check_not_shadowed() -> None:
     """Our role packages have common names, which a file of the user's can take."""
-    for name, landmark in (("actors", "envs.py"), ("learner", "spec.py"), ("replay", "chunk.py")):
+    for name, landmark in _LANDMARKS.items():
         found = importlib.util.find_spec(name)
         if found and found.origin and not Path(found.origin).with_name(landmark).exists():
             raise ImportError(

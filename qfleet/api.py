@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from qfleet.config.resolve import EnvFactory, resolve
+from qfleet.config.schema import Settings, TabularRun
 from qfleet.errors import QfleetError
 from qfleet.policy import Policy
-from qfleet.request import EnvFactory, resolve
 from qfleet.results import Result
-from qfleet.rundir import RunDir
-from qfleet.settings import Settings, TabularRun
+from qfleet.storage.run_dir import RunDir
 
 if TYPE_CHECKING:
     import torch
@@ -41,7 +41,7 @@ def train(
     Raises:
         QfleetError: For bad input, and for a run that fails.
     """
-    from qfleet.display import Display
+    from qfleet.monitoring.display import Display
 
     started, display = time.monotonic(), Display(quiet)
     factory = env if callable(env) else None
@@ -50,13 +50,13 @@ def train(
         values["env"] = getattr(env, "__name__", "custom").strip("<>") if factory else env
     source = None if config is None else os.fspath(config)
     if tabular:
-        from qfleet.tabular import train as train_table
+        from qfleet.training.tabular import train as train_table
 
         values |= {"tabular": tabular} if isinstance(tabular, dict) else {}
         return train_table(resolve(TabularRun, values, source, factory), display, started)
 
     request = resolve(Settings, values, source, factory)
-    from qfleet.training import train as train_network
+    from qfleet.training.loop import train as train_network
 
     return train_network(request, display, started, encoder)
 

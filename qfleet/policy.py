@@ -13,11 +13,11 @@ import numpy.typing as npt
 import safetensors
 import safetensors.numpy
 
-from actors.spec import EnvSpec
+from actors.envs.spec import EnvSpec
 from learner.spec import NetworkSpec, Weights
 from qfleet.errors import QfleetError
-from qfleet.outputs import write_atomically
-from qfleet.rundir import FORMAT, check_format
+from qfleet.storage.outputs import write_atomically
+from qfleet.storage.run_dir import FORMAT, check_format
 
 
 def _data_of(spec: EnvSpec | NetworkSpec) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from replay.batch import Batches, Feedback
+from replay.cache_index import Ledger
 from replay.chunk import TRANSITION, Chunk, Layout
-from replay.ledger import Ledger
 from replay.settings import ReplaySettings
 from replay.sumtree import SumTree
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from replay.batch import Batches, Feedback, most_batches
 from replay.buffer import Buffer, BufferState
+from replay.cache_index import Ledger
 from replay.chunk import Chunk, Layout
-from replay.ledger import Ledger
 from replay.limiter import Limiter
 
 _REPLY_BYTES = 24_000_000  # stays in the allocator's reused memory, and in most last-level caches

@@ -8,10 +8,10 @@ from pathlib import Path
 import psutil
 
 from benchmarks.common import LAUNCH, ROOT
-from qfleet.machine import Machine
-from qfleet.plan import make_plan
-from qfleet.request import resolve
-from qfleet.settings import Settings
+from qfleet.config.resolve import resolve
+from qfleet.config.schema import Settings
+from qfleet.planning.machine import Machine
+from qfleet.planning.plan import make_plan
 
 ROOMY = Machine(cores=2, memory=16 * 10**9, shared_memory=10**9, disk=10**11)
 

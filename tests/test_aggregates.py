@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from qfleet.aggregates import estimate, interquartile_mean, probability_of_improvement
+from qfleet.report.aggregates import estimate, interquartile_mean, probability_of_improvement
 
 RUNS = st.lists(st.integers(-5, 5), min_size=1, max_size=7).map(np.array)
 

@@ -13,9 +13,9 @@ from support import summary
 
 from benchmarks import chaos
 from benchmarks.common import steps_logged, wait_until
-from qfleet.flags import Parser
-from qfleet.request import resolve
-from qfleet.settings import Settings
+from qfleet.cli.flags import Parser
+from qfleet.config.resolve import resolve
+from qfleet.config.schema import Settings
 
 AWKWARD = "my run; $(touch pwned) 100% 'x'\n#SBATCH {y}"
 
@@ -23,7 +23,8 @@ AWKWARD = "my run; $(touch pwned) 100% 'x'\n#SBATCH {y}"
 CALLER = """
 from pathlib import Path
 import ray, qfleet
-from qfleet import machine, runtime
+from qfleet.planning import machine
+from qfleet.backends import runtime
 with runtime.private(machine.Machine.measure(Path()), workers=1) as options:
     ray.init(**options)
     assert qfleet.train("CartPole", steps=3000, actors=2).updates

@@ -7,12 +7,12 @@ import pytest
 from ale_py import roms
 from support import plan_for
 
-from actors import names
 from actors.collector import Collector
-from actors.envs import AtariEnvs
+from actors.envs import names
+from actors.envs.gymenv import GymEnv, shrink
+from actors.envs.spec import EnvError, EnvSpec
+from actors.envs.vector import AtariEnvs
 from actors.evaluation import Arena
-from actors.gymenv import GymEnv, shrink
-from actors.spec import EnvError, EnvSpec
 
 
 def collect(env, steps, **values):

@@ -12,8 +12,10 @@ from safetensors.numpy import load_file
 from support import ROOT, summary
 
 import qfleet
-from qfleet import api, config, runtime
-from qfleet.settings import Settings, TabularRun, fields
+from qfleet import api
+from qfleet.backends import runtime
+from qfleet.config import layers
+from qfleet.config.schema import Settings, TabularRun, fields
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = re.compile(r"^```(sh|python|yaml|text) ?(\S*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -86,11 +88,11 @@ def test_every_setting_and_preset_is_listed():
     for key, field in dict([*fields(Settings), *fields(TabularRun)]).items():
         default = "" if field.is_required() or field.default is None else str(field.default).lower()
         assert f"| `{key}` | {default} | {field.description} |" in page
-    assert all(f"`{name}`" in page for name in config.presets())
+    assert all(f"`{name}`" in page for name in layers.presets())
 
 
 def test_every_metric_is_listed():
-    source = "".join(path.read_text() for path in (ROOT / "qfleet").glob("*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "qfleet").rglob("*.py"))
     tags = set(re.findall(r'"((?:charts|eval|losses|replay|fleet|waiting|policy)/\w+)"', source))
     assert len(tags) > 15
     assert [tag for tag in tags if f"`{tag}`" not in (ROOT / "docs/metrics.md").read_text()] == []

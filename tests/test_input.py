@@ -8,9 +8,9 @@ import pytest
 import torch
 from support import ROOT, plan_for
 
-from qfleet import config
-from qfleet.request import resolve
-from qfleet.settings import Settings, TabularRun
+from qfleet.config import layers
+from qfleet.config.resolve import resolve
+from qfleet.config.schema import Settings, TabularRun
 
 CLEAN = "env: CartPole-v1\nsteps: 1000000\nlearner:\n  lr: 0.0001\n  double: false\n"
 
@@ -51,12 +51,12 @@ def test_flags_beat_the_file_which_beats_the_preset():
     assert (settings.minutes, settings.steps) == (3, None)
 
 
-@pytest.mark.parametrize("name", config.presets())
+@pytest.mark.parametrize("name", layers.presets())
 def test_every_preset_makes_a_plan(name):
     if name == "tabular":
         assert resolve(TabularRun, {"env": "FrozenLake"}, name).settings.episodes
         return
-    network = config.read_preset(Settings, name).values["learner.network"]
+    network = layers.read_preset(Settings, name).values["learner.network"]
     plan = plan_for("FrozenLake" if network in ("mlp", "linear") else "Pong", name)
     assert plan.settings.learner.network == network
     assert plan.settings.steps or plan.settings.minutes or plan.settings.episodes

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, summary
 
-from qfleet.runtime import PACKAGES
+from qfleet.backends.runtime import PACKAGES
 
 
 def run(*command, **options):

@@ -8,15 +8,15 @@ import torch
 from support import plan_for
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from actors.spec import PIXELS
-from learner import sparse
+from actors.envs.spec import PIXELS
+from learner.accel import sparse
+from learner.accel.threads import Helpers
 from learner.adam import Adam
-from learner.helpers import Helpers
 from learner.inference import Inference
 from learner.settings import LearnerSettings
 from learner.spec import NetworkSpec, TrainerPlan
 from learner.trainer import Trainer
-from qfleet.lockstep import Lockstep
+from qfleet.backends.lockstep import Lockstep
 from replay.batch import Batches
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -128,7 +128,7 @@ def test_a_restored_trainer_goes_on_as_the_first_does(device, recipe):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 @pytest.mark.parametrize("values", [RECIPE, {"double": True, "munchausen": 0.9, "noisy": True}])
 def test_helpers_compute_the_same_updates(values, precision, monkeypatch):
-    monkeypatch.setattr("learner.helpers._WORTH_HANDING_OVER", 0)
+    monkeypatch.setattr("learner.accel.threads._WORTH_HANDING_OVER", 0)
     alone, spread = (
         trainer_of(helpers=each, precision=precision, adam_eps=1e-4, **values)
         for each in (None, Helpers(1))

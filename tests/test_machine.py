@@ -7,9 +7,9 @@ import pytest
 from support import ROOMY, plan_for
 
 import qfleet
-from qfleet import runtime
-from qfleet.machine import Machine
-from qfleet.plan import share_out
+from qfleet.backends import runtime
+from qfleet.planning.machine import Machine
+from qfleet.planning.plan import share_out
 
 
 def machine_with(files):

@@ -6,10 +6,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from actors import names
-from actors.envs import AtariEnvs
+from actors.envs import names
+from actors.envs.vector import AtariEnvs
 from learner import encoders
-from learner.elu import Elu
+from learner.accel.elu import Elu
 from learner.inference import Inference
 from learner.networks import QNetwork, bin_centres
 from learner.noisy import NoisyLinear, draw_noise

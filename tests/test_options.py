@@ -17,8 +17,8 @@ from learner.inference import Inference
 from learner.report import LearnerReport
 from learner.settings import LearnerSettings
 from learner.spec import SHAPES
-from qfleet.crew import Pulse
-from qfleet.gauges import Gauges
+from qfleet.backends.protocol import Pulse
+from qfleet.monitoring.diagnostics import Gauges
 from replay.store import ReplayStatus
 
 QUICK = ["--deterministic", "--eval.episodes", 10, "--step-limit", 20, "--actor.envs", 2]

@@ -6,11 +6,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from learner.frames import FrameTable
+from learner.frame_cache import FrameTable
 from replay.batch import Feedback
 from replay.buffer import Buffer
+from replay.cache_index import Ledger
 from replay.chunk import Layout
-from replay.ledger import Ledger
 from replay.limiter import Limiter
 from replay.settings import ReplaySettings
 from replay.store import Store

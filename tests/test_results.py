@@ -17,10 +17,10 @@ from support import ROOT
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import qfleet
-from actors.envs import AtariEnvs
+from actors.envs.names import find
+from actors.envs.vector import AtariEnvs
 from actors.evaluation import Score
-from actors.names import find
-from qfleet.charts import band
+from qfleet.report.charts import band
 from qfleet.results import Evaluation, t_quantile
 
 QUICK = {"deterministic": True, "quiet": True, "eval": {"episodes": 10}}

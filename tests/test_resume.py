@@ -13,9 +13,9 @@ from support import ROOT, plan_for, summary
 
 import qfleet
 from benchmarks.common import rows
-from qfleet import config
-from qfleet.checkpoints import Checkpoint, Checkpoints
-from qfleet.lockstep import Lockstep
+from qfleet.backends.lockstep import Lockstep
+from qfleet.config import layers
+from qfleet.storage.checkpoints import Checkpoint, Checkpoints
 
 SMALL = {
     "deterministic": True,
@@ -187,7 +187,7 @@ def test_a_newer_format_is_refused():
 
 
 def test_a_run_keeps_its_preset_as_it_was(command, monkeypatch):
-    monkeypatch.setattr(config, "PRESETS", shutil.copytree(config.PRESETS, Path("presets")))
+    monkeypatch.setattr(layers, "PRESETS", shutil.copytree(layers.PRESETS, Path("presets")))
     words = ["--env", "CartPole", "--deterministic", "--run-dir", "run", "--config"]
     command(*words, "vector", "--steps", 300)
     preset = Path("presets/vector.yaml")

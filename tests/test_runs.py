@@ -17,7 +17,7 @@ from support import alive, finish, qfleet, start, summary
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.common import rows, steps_logged, wait_until
-from qfleet.checkpoints import Checkpoints
+from qfleet.storage.checkpoints import Checkpoints
 
 QUICK = ["--eval.episodes", 10, "--run-dir", "run"]
 ENDLESS = ["--env", "CartPole", "--minutes", 4, "--replay.ratio", 4, *QUICK]

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from qfleet.schedule import Schedule
-from qfleet.settings import Settings
-from qfleet.tally import Tally
+from qfleet.config.schema import Settings
+from qfleet.training.progress import Tally
+from qfleet.training.scheduler import Schedule
 
 
 def schedule_of(cores=None, **values):

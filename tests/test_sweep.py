@@ -12,8 +12,8 @@ from support import alive, finish, qfleet, start, summary
 
 from benchmarks.common import wait_until
 from qfleet import api
-from qfleet.machine import Machine
-from qfleet.sweep import grid, room
+from qfleet.planning.machine import Machine
+from qfleet.sweep import allocation, grid
 
 QUICK = ["--deterministic", "--eval.episodes", 10, "--step-limit", 20, "--actor.envs", 2]
 QUICK += ["--replay.warmup", 16, "--replay.ratio", 1]
@@ -97,7 +97,7 @@ def test_as_many_run_at_once_as_cores_and_memory_allow(flags, gb, seats, monkeyp
     for name, value in Machine(16, gb * 10**9, 10**10, 0).as_environment().items():
         monkeypatch.setenv(name, value)
     axes = {"env": ["Pong"], "device": ["cpu"], "seed": list(map(str, range(20)))}
-    fitted = room.fit(grid.expand(axes | flags), None)
+    fitted = allocation.fit(grid.expand(axes | flags), None)
     assert (fitted.seats, fitted.share.cores) == (seats, 16 // seats)
 
 

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from support import summary
 
 import qfleet
+from actors.envs.exact import Model
+from actors.envs.solver import Solver
 from actors.evaluation import Arena
-from actors.solver import Solver
 from benchmarks.common import rows
-from learner.exact import Model
 from learner.settings import TabularSettings
 from learner.tabular import Table
-from qfleet.request import resolve
-from qfleet.settings import Settings
+from qfleet.config.resolve import resolve
+from qfleet.config.schema import Settings
 
 LEFT, DOWN, RIGHT, UP = range(4)
 LECTURE = {

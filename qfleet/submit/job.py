@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from qfleet.config import PRESETS
+from qfleet.config.layers import PRESETS
+from qfleet.config.names import digest, own_settings, slug
+from qfleet.config.resolve import resolve
+from qfleet.config.schema import Settings, flatten
 from qfleet.errors import QfleetError
-from qfleet.naming import digest, own_settings, slug
-from qfleet.request import resolve
-from qfleet.settings import Settings, flatten
 
 TEMPLATES = PRESETS / "cluster"
 
@@ -40,7 +40,7 @@ class Job:
 
     def stage(self, folder: Path) -> None:
         """Copy our code, and the user's environment, to where `python -m qfleet` finds them."""
-        from qfleet import runtime
+        from qfleet.backends import runtime
 
         own = runtime.own_module(self.env)
         for path in filter(

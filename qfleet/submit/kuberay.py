@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 from packaging.requirements import Requirement
 
-from qfleet import runtime
+from qfleet.backends import runtime
 from qfleet.errors import QfleetError
 from qfleet.submit.job import TEMPLATES, Job
 

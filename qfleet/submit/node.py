@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from qfleet import runtime
-from qfleet.machine import Machine
+from qfleet.backends import runtime
+from qfleet.planning.machine import Machine
 
 _WAIT_SECONDS = 120
 

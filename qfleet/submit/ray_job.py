@@ -17,7 +17,7 @@ from unittest import mock
 
 import yaml
 
-from qfleet import runtime
+from qfleet.backends import runtime
 from qfleet.errors import QfleetError, RunFailed
 from qfleet.submit.job import Job
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from qfleet import runtime
+from qfleet.backends import runtime
 from qfleet.errors import QfleetError
 from qfleet.submit.job import TEMPLATES, Job
 

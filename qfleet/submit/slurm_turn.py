@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 
-from qfleet.rundir import RunDir, read_json
+from qfleet.storage.run_dir import RunDir, read_json
 from qfleet.submit.node import own_address, wait_for
 
 _PYTHON = [sys.executable, "-P", "-m"]

@@ -6,7 +6,7 @@ import sys
 import threading
 
 from qfleet import cli
-from qfleet.rundir import RunDir
+from qfleet.storage.run_dir import RunDir
 
 
 def _stop_at_end_of_input() -> None:

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import filelock
 
-from qfleet import runtime
-from qfleet.display import Display, clock
+from qfleet.backends import runtime
 from qfleet.errors import QfleetError, RunFailed
+from qfleet.monitoring.display import Display, clock
 from qfleet.results import number
-from qfleet.signals import StopSignals
+from qfleet.sweep.allocation import Room, fit
 from qfleet.sweep.grid import Grid, Trial
-from qfleet.sweep.room import Room, fit
+from qfleet.training.signals import StopSignals
 
 _PROGRESS_SECONDS = 30
 _TAIL_BYTES = 4000
@@ -45,7 +45,7 @@ def run(grid: Grid, parallel: int | None, dry_run: bool) -> None:
             display.say("Stopped, and every run is saved. The same command carries on.")
             return
     if len(failed) < total:
-        from qfleet.report import write_report
+        from qfleet.report.page import write_report
 
         page, table = grid.folder / "report.html", grid.folder / "scores.csv"
         scored = [trial.folder.path for trial in grid.trials if trial not in failed]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from qfleet.config.names import digest, own_settings, slug
+from qfleet.config.resolve import Request, resolve
+from qfleet.config.schema import Settings, flatten
+from qfleet.config.textfiles import read_yaml
 from qfleet.errors import QfleetError
-from qfleet.naming import digest, own_settings, slug
-from qfleet.request import Request, resolve
-from qfleet.rundir import RunDir, read_json
-from qfleet.settings import Settings, flatten
-from qfleet.textfiles import read_yaml
+from qfleet.storage.run_dir import RunDir, read_json
 
 _MOST_RUNS = 10_000
 _SEEDS = ["0", "1", "2"]

@@ -1,0 +1,1 @@
+"""Environments: their specs and names, Atari, gymnasium, and exact models."""

@@ -1,0 +1,73 @@
+"""Finds the environment that a name means, however it was typed."""
+
+import difflib
+import importlib
+import re
+import unicodedata
+
+import gymnasium as gym
+from ale_py import roms
+
+from actors.envs import gridworld
+from actors.envs.spec import EnvError, EnvSpec
+
+_ATARI_ENTRY = "ale_py.env:AtariEnv"
+_LAKE_ENTRY = "gymnasium.envs.toy_text.frozen_lake:FrozenLakeEnv"
+
+
+def _plain(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name).lower().replace("\N{MULTIPLICATION SIGN}", "x")
+    return re.sub(r"'s\b|[^a-z0-9]", "", name)
+
+
+def _title(rom: str) -> str:
+    return rom.title().replace("_", "")
+
+
+def _from_registry(env_id: str) -> EnvSpec:
+    entry = gym.registry[env_id]
+    if entry.entry_point == _ATARI_ENTRY:
+        # An id keeps its sticky actions, but not its frame skip: a step is always four frames.
+        sticky = entry.kwargs["repeat_action_probability"]
+        return EnvSpec(env_id, "atari", entry.kwargs["game"], pixels=True, sticky=sticky)
+    return EnvSpec(env_id, "lake" if entry.entry_point == _LAKE_ENTRY else "gym", env_id)
+
+
+def _catalogue() -> dict[str, EnvSpec]:
+    """Every known name. A name without a version is the newest, or the classic Atari game."""
+    gridworld.register()
+    known = {}
+    for entry in sorted(gym.registry.values(), key=lambda entry: entry.version or 0):
+        spec = _from_registry(entry.id)
+        known[entry.id] = known[entry.id.removesuffix(f"-v{entry.version}")] = spec
+    known["FrozenLake4x4"] = known["FrozenLake"]
+    for rom in roms.get_all_rom_ids():
+        if f"ALE/{_title(rom)}-v5" in known:
+            known[f"{_title(rom)}-v5"] = known[f"ALE/{_title(rom)}-v5"]
+        known[_title(rom)] = EnvSpec(_title(rom), "atari", rom, pixels=True)
+    return known
+
+
+def find(name: str) -> EnvSpec:
+    """`module:Env-v0` imports the module, which registers the environment."""
+    module, _, env_name = name.strip().rpartition(":")
+    if module:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise EnvError(f"cannot import {module!r}: {type(error).__name__}: {error}") from error
+
+    known = _catalogue()
+    names = {_plain(name): name for name in known}
+    spec = known.get(env_name) or known.get(names.get(_plain(env_name), ""))
+    if spec is None:
+        # Swapped letters are the commonest slip, and difflib scores them low in a short name.
+        swapped = [plain for plain in names if sorted(plain) == sorted(_plain(env_name))]
+        close = swapped or difflib.get_close_matches(_plain(env_name), names, n=3)
+        hint = f" Did you mean {' or '.join(names[plain] for plain in close)}?" if close else ""
+        raise EnvError(f"unknown environment {name!r}.{hint}")
+    if spec.kind == "atari" and f"ALE/{_title(spec.id)}-v5" not in known:
+        raise EnvError(f"{spec.name} needs two players, and qfleet plays one-player games.")
+    if module and spec.kind != "atari":
+        return EnvSpec(f"{module}:{spec.id}", spec.kind, f"{module}:{spec.id}")
+    return spec

@@ -1,0 +1,118 @@
+"""Exact figures for a policy, in environments that expose their transitions as `P`."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Self, cast
+
+import numpy as np
+
+from actors.envs.exact import Model, Outcome
+from actors.envs.gymenv import GymEnv
+from actors.envs.spec import STACK, EnvSpec
+
+QFunction = Callable[[np.ndarray], np.ndarray]
+_RESETS = 1000  # to estimate where games start, if the environment does not say
+_BATCH = 256
+
+
+class Solver:
+    """It only reports: nothing that it knows reaches the learner or picks a policy."""
+
+    def __init__(self, spec: EnvSpec, env: GymEnv, gamma: float, hole_penalty: float) -> None:
+        self._spec, self._env, self._gamma = spec, env, gamma
+        self._game = cast(Any, env.env.unwrapped)
+        start = getattr(self._game, "initial_state_distrib", None)
+        if start is None:
+            starts = [env.reset(seed) for seed in range(_RESETS)]
+            start = np.bincount(starts, minlength=len(self._game.P)) / _RESETS
+        outcomes: list[Any] = [
+            (state, action, *outcome)
+            for state in range(len(start))
+            for action in range(env.spaces.actions)
+            for outcome in self._game.P[state][action]
+        ]
+        self._model = model = Model.build(start, env.spaces.actions, outcomes)
+        self._best = model.value(1.0, horizon=env.step_limit)
+        # Q-values are held against the problem that is learned, which has the penalty.
+        penalty = hole_penalty * (model.terminated & (model.reward == 0))
+        self._true_q = dataclasses.replace(model, reward=model.reward - penalty).q_values(gamma)
+        self._reachable = model.reachable()
+
+    @classmethod
+    def of(cls, spec: EnvSpec, gamma: float, hole_penalty: float = 0.0) -> Self | None:
+        if spec.kind == "atari" or (spec.pixels and spec.kind != "lake"):
+            return None
+        env = GymEnv(spec)
+        table = getattr(env.env.unwrapped, "P", None)
+        if isinstance(table, dict | list) and len(table) == env.spaces.states:
+            return cls(spec, env, gamma, hole_penalty)
+        env.env.close()
+        return None
+
+    @property
+    def grid(self) -> list[str] | None:
+        """The rows of a grid whose cells are the states, with FrozenLake's letters and moves."""
+        desc = getattr(self._game, "desc", None)
+        if self._spec.pixels or not isinstance(desc, np.ndarray) or desc.size != len(self._true_q):
+            return None
+        return [row.tobytes().decode() for row in desc]
+
+    def table(self, q_function: QFunction) -> np.ndarray:
+        """The Q-values of every state, [states, actions]."""
+        return q_function(np.eye(len(self._true_q), dtype=np.float32))
+
+    def q_error(self, table: np.ndarray) -> float:
+        """The largest difference from the true Q-values, over the states that can be reached."""
+        return float(np.abs(table - self._true_q)[self._reachable].max())
+
+    def measure(self, q_function: QFunction) -> dict[str, float]:
+        """The greedy policy's returns beside the best possible, and the largest Q error."""
+        figures = {}
+        if self._spec.pixels:
+            model = self._history_model(q_function)
+            policy = np.zeros(len(model.start), np.int64)
+        else:
+            model, q = self._model, self.table(q_function)
+            policy = q.argmax(axis=1)
+            figures["q_error"] = self.q_error(q)
+        returns = model.returns(policy, self._gamma, self._env.step_limit)
+        figures |= {
+            "discounted_return": returns.discounted,
+            "finite_horizon_return": returns.finite_horizon,
+            "average_reward": returns.average,
+            "best_finite_horizon_return": self._best,
+        }
+        if self._spec.kind == "lake":  # its only reward is the goal's 1
+            figures["success_probability"] = returns.finite_horizon
+            figures["best_success_probability"] = self._best
+        return figures
+
+    def _history_model(self, q_function: QFunction) -> Model:
+        """The chain that a policy on pixels follows: its states are the stacks it can be shown.
+
+        A frame shows a cell and the last move, since the player faces the way it went.
+        """
+        self._env.reset(0)
+
+        def frame(view: tuple[int, int | None] | None) -> np.ndarray:
+            if view is None:
+                return np.zeros(self._env.spaces.layout.shape, np.uint8)
+            self._game.s, self._game.lastaction = view
+            return self._env.frame(view[0])
+
+        starts = np.flatnonzero(self._model.start).tolist()
+        stacks: list[Any] = [(None,) * (STACK - 1) + ((state, None),) for state in starts]
+        numbers = {stack: index for index, stack in enumerate(stacks)}
+        outcomes: list[Outcome] = []
+        done = 0
+        while batch := stacks[done : done + _BATCH]:
+            shown = np.array([[frame(view) for view in stack] for stack in batch])
+            for stack, action in zip(batch, q_function(shown).argmax(axis=1).tolist(), strict=True):
+                for probability, state, reward, over in self._game.P[stack[-1][0]][action]:
+                    after = stack if over else (*stack[1:], (state, action))
+                    if numbers.setdefault(after, len(stacks)) == len(stacks):
+                        stacks.append(after)
+                    outcomes.append((done, 0, probability, numbers[after], reward, over))
+                done += 1
+        start = np.pad(self._model.start[starts], (0, len(stacks) - len(starts)))
+        return Model.build(start, 1, outcomes)

@@ -1,0 +1,1 @@
+"""Speed-ups that change no result. A reader of the algorithm may skip them."""

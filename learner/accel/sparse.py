@@ -1,0 +1,151 @@
+"""Convolutions that are computed only where pictures differ from one another.
+
+Most of a game's screen is the same in every picture of a batch. So one reference picture goes
+through the layers whole, and each other picture only at the places whose receptive field differs
+from it. Values and gradients are those of the plain convolutions, up to rounding.
+
+A layer's activations are a table with a row for each place computed, the reference's first, and
+a map [places, B] of the row that each picture has at each place.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learner.accel.elu import elu_
+
+CELL = 4  # pixels: the first layer's stride, and the bytes that are compared as one word
+_MOST_WORK = 0.8  # of the plain convolutions' products; past that, they are the faster
+_ROUND = 32  # rows come in few counts, since bf16 kernels are compiled for each shape
+
+Linear = Callable[[Tensor, Tensor, Tensor], Tensor]  # as torch.nn.functional.linear
+
+
+class Layer(NamedTuple):
+    weight: Tensor  # [filters, channels, kernel, kernel]
+    bias: Tensor
+    stride: int
+
+
+class _Rows(torch.autograd.Function):
+    """table[rows], whose gradient is summed in fp32: a reference's row has thousands of terms."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Tensor) -> Tensor:
+        ctx.rows, ctx.shape = rows, table.shape
+        return table.index_select(0, rows)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return torch.zeros(ctx.shape).index_add_(0, ctx.rows, gradient.float()), None
+
+
+def _gather(table: Tensor, rows: np.ndarray) -> Tensor:
+    """[N, K] rows of [R, C], as [N, K * C]."""
+    flat = torch.from_numpy(rows.ravel())
+    picked = _Rows.apply(table, flat) if table.requires_grad else table.index_select(0, flat)  # type: ignore[no-untyped-call]
+    return picked.view(len(rows), -1)
+
+
+@functools.cache
+def _windows(grid: tuple[int, ...], kernel: int, stride: int) -> np.ndarray:
+    """The places of `grid` under each position of the kernel, [height, width, kernel ** 2]."""
+    places = np.arange(np.prod(grid)).reshape(grid)
+    view = np.lib.stride_tricks.sliding_window_view(places, (kernel, kernel))[::stride, ::stride]
+    return view.reshape(*view.shape[:2], -1)
+
+
+@functools.cache
+def _cell_words(stack: int, height: int, width: int) -> np.ndarray:
+    """Where each cell's words lie in an observation, [cells, stack * CELL]."""
+    words = np.arange(stack * height * width // CELL).reshape(stack, -1, CELL, width // CELL)
+    return words.transpose(1, 3, 0, 2).reshape(-1, stack * CELL)
+
+
+def _reference(frames: np.ndarray) -> np.ndarray:
+    """Nearly the median of nine of `frames`. Any picture would be right; this one is cheap."""
+    picked = frames[np.arange(9) * len(frames) // 9]
+    while len(picked) > 1:
+        a, b, c = picked.reshape(3, -1, *frames.shape[1:])
+        picked = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+    return picked[0]
+
+
+def _number(changed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give a row to each true entry of [places, B]. Returns the map, and the place and picture
+    of each row after the reference's."""
+    places, batch = changed.shape
+    found = np.flatnonzero(changed)
+    rows = np.arange(places).repeat(batch)
+    rows[found] = np.arange(places, places + len(found))
+    unused = np.zeros(-(places + len(found)) % _ROUND, np.int64)
+    return rows.reshape(places, batch), *np.divmod(np.concatenate([found, unused]), batch)
+
+
+def _changed_cells(words: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """[cells, B]: where any frame of a stack differs from the reference."""
+    batch, _, height, across = words.shape
+    differs = (words != reference).any(axis=1).reshape(batch, -1).T
+    by_cell = np.ascontiguousarray(differs).reshape(height // CELL, CELL, across, batch)
+    return by_cell.any(axis=1).reshape(-1, batch)
+
+
+def _over_cells(layer: Layer) -> Layer:
+    """The first layer as one whose places are cells, with their pixels for channels."""
+    filters, stack, kernel, _ = layer.weight.shape
+    split = layer.weight.reshape(filters, stack, kernel // CELL, CELL, kernel // CELL, CELL)
+    return Layer(split.permute(0, 2, 4, 1, 3, 5), layer.bias, layer.stride // CELL)
+
+
+def suits(convolutions: list[list[int]]) -> bool:
+    """Whether the first of these, as filters, kernel and stride, takes whole cells."""
+    return bool(convolutions) and not any(size % CELL for size in convolutions[0][1:])
+
+
+def convolve(
+    obs: np.ndarray, background: Tensor, layers: Sequence[Layer], linear: Linear
+) -> Tensor | None:
+    """The last layer's ELU [B, height * width * filters] for uint8 `obs` [B, S, H, W].
+
+    `background` [H, W, S] is taken off the pixels. None if the pictures have too little in common.
+    """
+    batch, stack, height, width = obs.shape
+    words, reference = obs.view(np.uint32), _reference(obs[:, -1]).view(np.uint32)
+    grid: tuple[int, ...] = (height // CELL, width // CELL)
+    behind = background.view(grid[0], CELL, grid[1], CELL, stack).permute(0, 2, 4, 1, 3)
+    # From here on, a weight is [filters, kernel, kernel, ...channels].
+    layers = [
+        _over_cells(layers[0]),
+        *(Layer(w.permute(0, 2, 3, 1), b, s) for w, b, s in layers[1:]),
+    ]
+
+    changes, windows, work, plain_work = [_changed_cells(words, reference)], [], 0, 0
+    for weight, _, stride in layers:
+        under = _windows(grid, weight.shape[1], stride)
+        grid = under.shape[:2]
+        windows.append(under.reshape(-1, under.shape[2]))
+        changes.append(changed := changes[-1][windows[-1].T].any(axis=0))
+        work += (len(changed) + int(np.count_nonzero(changed))) * weight.numel()
+        plain_work += changed.size * weight.numel()
+    if work > _MOST_WORK * plain_work:
+        return None
+
+    rows, place, picture = _number(changes[0])
+    at = _cell_words(stack, height, width)
+    theirs = words.take(at[place] + picture[:, None] * at.size)
+    cells = np.concatenate([np.tile(reference.take(at[:, :CELL]), stack), theirs])
+    shown = torch.from_numpy(np.concatenate([np.arange(len(at)), place]))
+    table = behind.reshape(len(at), -1).index_select(0, shown).neg_()
+    table += torch.from_numpy(cells.view(np.uint8))
+
+    for (weight, bias, _), window, changed in zip(layers, windows, changes[1:], strict=True):
+        if len(window) < len(rows):  # otherwise each place has one below it, in the same row
+            below, (rows, place, picture) = rows, _number(changed)
+            under = below.take(window[place] * batch + picture[:, None])
+            table = _gather(table, np.concatenate([window, under]))
+        table = elu_(linear(table, weight.flatten(1), bias))
+    return _gather(table, rows.T)

@@ -1,0 +1,42 @@
+"""The learner's own copy of the newest frames, decoded, on its device."""
+
+import torch
+from torch import Tensor
+
+from learner.accel import transfers
+from replay.batch import Batches, most_batches
+from replay.chunk import Layout
+
+
+class FrameTable:
+    """A ring of `slots` frames that stay, followed by those that the last reply brought for itself.
+
+    Replies are loaded and trained on in their order, on one stream, so no slot is overwritten
+    while a batch still points to it.
+    """
+
+    def __init__(self, layout: Layout, slots: int, batch_size: int, device: torch.device) -> None:
+        self.slots, self._layout = slots, layout
+        passing = most_batches(batch_size) * batch_size * 2 * layout.stack + 1
+        self._bytes = torch.empty(
+            (slots + passing, layout.frame_bytes), dtype=torch.uint8, device=device
+        )
+        self._frames = self._bytes.view(getattr(torch, layout.dtype))
+
+    def load(self, batches: Batches) -> None:
+        device = self._bytes.device
+        for slot, chunk in batches.chunks:
+            decoded = transfers.staging(
+                (chunk.frames, self._layout.frame_bytes), torch.uint8, device
+            )
+            chunk.unpack(range(chunk.frames), decoded.numpy())
+            fitting = min(chunk.frames, self.slots - slot)
+            self._bytes[slot : slot + fitting].copy_(decoded[:fitting], non_blocking=True)
+            self._bytes[: chunk.frames - fitting].copy_(decoded[fitting:], non_blocking=True)
+        passing = transfers.send(batches.frames, device).flatten(1)
+        self._frames[self.slots : self.slots + len(passing)] = passing
+
+    def stacks(self, indices: Tensor) -> Tensor:
+        """[B, S] to observations [B, S, H, W], or [B, features] where S is 1."""
+        frames = self._frames.index_select(0, indices.flatten())
+        return frames.view(*indices.shape, *self._layout.shape).squeeze(1)

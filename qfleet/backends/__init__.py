@@ -1,0 +1,1 @@
+"""The ways to run the roles: on Ray, or in turn in one process."""

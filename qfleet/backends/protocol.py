@@ -1,0 +1,47 @@
+"""What the training loop needs from whoever runs the roles: the fleet, or the lockstep driver."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from actors.collector import ActorReport
+from learner.report import LearnerReport
+from learner.spec import Weights
+from qfleet.storage.checkpoints import Snapshot
+from replay.store import ReplayStatus
+
+
+class CrewLost(Exception):
+    """The learner or the replay is gone, so all must start again from a checkpoint."""
+
+
+@dataclass
+class Pulse:
+    """The roles' newest totals, and what the actors did since the last pulse."""
+
+    replay: ReplayStatus
+    learner: LearnerReport
+    actors: list[ActorReport] = field(default_factory=list)
+    replay_waited: float | None = None  # share of its time; None where roles take turns
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def finished(self) -> bool:
+        """Whether the budget of steps is collected and trained on."""
+        return self.replay.finished and self.learner.samples >= self.replay.samples
+
+
+class Crew(Protocol):
+    """`weights` and `snapshot` return a function to call, on any thread, for the answer."""
+
+    def describe(self) -> dict[str, str]: ...
+
+    def advance(self) -> Pulse:
+        """Let the roles work for a moment."""
+
+    def weights(self) -> Callable[[], Weights]: ...
+
+    def snapshot(self, since: int) -> Callable[[], Snapshot]:
+        """With the replay's chunks from id `since` on."""
+
+    def close(self) -> None: ...

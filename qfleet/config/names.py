@@ -1,0 +1,31 @@
+"""Names under which the same command finds the same run again."""
+
+import hashlib
+import json
+import re
+from collections.abc import Collection
+from typing import Any
+
+from qfleet.config import layers
+from qfleet.config.resolve import Request
+from qfleet.config.schema import CHANGEABLE, Settings, flatten
+
+
+def slug(name: str) -> str:
+    return re.sub("[^a-z0-9]+", "-", name.lower())[:30].strip("-")
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def own_settings(request: Request[Settings], also: Collection[str] = ()) -> dict[str, Any]:
+    """The preset's name and what differs from it, so a release that adds a setting or tunes the
+    preset changes nothing. Of what a continued run may change, only `also` counts."""
+    chosen = [layers.read_preset(Settings, request.preset), layers.Layer({"env": "any"})]
+    preset = flatten(layers.validate(Settings, chosen).model_dump())
+    return {"preset": request.preset} | {
+        key: value
+        for key, value in flatten(request.settings.model_dump()).items()
+        if value != preset[key] and (key in also or key not in CHANGEABLE)
+    }

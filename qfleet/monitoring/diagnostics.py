@@ -1,0 +1,61 @@
+"""Turns the roles' reports into metrics, and into words for what holds a run back."""
+
+import statistics
+from collections import defaultdict
+
+from learner.settings import HEADS
+from qfleet.backends.protocol import Pulse
+from qfleet.config.schema import Settings
+
+_SMOOTHING = 0.1
+_CRAMPED = 0.85
+
+
+class Gauges:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._readings: dict[str, list[float]] = defaultdict(list)
+        self._last: Pulse | None = None
+        self._lead = 0.0  # how much more the actors wait than the learner, lately
+
+    def add(self, pulse: Pulse) -> None:
+        learner, readings = pulse.learner, self._readings
+        self._last = pulse
+        if learner.loss is not None and learner.q_value is not None:
+            readings["losses/td_loss"].append(learner.loss)
+            readings["losses/q_values"].append(learner.q_value)
+        for actor in pulse.actors:
+            readings["charts/epsilon"].append(actor.epsilon)
+            readings["fleet/weight_staleness"].append(max(learner.updates - actor.version, 0))
+        if pulse.replay_waited is not None:
+            readings["waiting/replay"].append(pulse.replay_waited)
+            readings["waiting/learner"].append(learner.waited)
+            for actor in pulse.actors:
+                readings["waiting/actors"].append(actor.waited)
+                self._lead += _SMOOTHING * (actor.waited - learner.waited - self._lead)
+
+    def read(self) -> dict[str, float]:
+        """The means since the last reading."""
+        values = {tag: statistics.fmean(numbers) for tag, numbers in self._readings.items()}
+        self._readings.clear()
+        if self._last:
+            replay = self._last.replay
+            values |= {
+                "replay/transitions": replay.transitions,
+                "replay/megabytes": replay.nbytes / 1e6,
+            }
+            if (trained_steps := replay.steps - self._settings.replay.warmup) > 0:
+                values["replay/ratio"] = self._last.learner.samples / trained_steps
+        return values
+
+    def holdup(self, rewarded: bool) -> str:
+        if self._last is None or not self._last.learner.updates:
+            return "warming up"
+        if not rewarded:
+            return "no reward seen yet, so there is nothing to learn from"
+        learner, q_value = self._settings.learner, abs(self._last.learner.q_value or 0)
+        if HEADS.get(learner.loss) == "histogram" and q_value > _CRAMPED * learner.max_value:
+            return "values are near learner.max_value, past which they are clipped"
+        if self._settings.deterministic:
+            return ""
+        return "held back by the learner" if self._lead >= 0 else "held back by the actors"

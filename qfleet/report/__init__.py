@@ -1,0 +1,1 @@
+"""`qfleet report`: runs, their statistics, and the page."""

@@ -1,0 +1,79 @@
+"""One self-contained HTML page about one run or many, with their scores as CSV."""
+
+import base64
+import csv
+import io
+from pathlib import Path
+
+import jinja2
+
+from qfleet.monitoring.display import clock
+from qfleet.report import charts
+from qfleet.report.aggregates import Estimate
+from qfleet.report.comparison import Comparison, compare
+from qfleet.report.records import History, find_runs
+from qfleet.results import number
+from qfleet.storage.outputs import write_atomically
+
+_COLUMNS = "run env settings seed status steps seconds score human_normalised games protocol"
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+
+
+def score_table(comparisons: list[Comparison]) -> bytes:
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(_COLUMNS.split())
+    for variant in (each for comparison in comparisons for each in comparison.variants):
+        for run in variant.runs:
+            row = [str(run.path), run.name, variant.label, run.settings["seed"]]
+            totals = [run.summary.get(key) for key in ("status", "steps", "seconds")]
+            games = (run.summary.get("eval") or {}).get("episodes")
+            table.writerow(
+                map(_inert, [*row, *totals, run.score, run.normalised, games, run.protocol])
+            )
+    return text.getvalue().encode()
+
+
+def percent(estimate: Estimate) -> str:
+    interval = " (95%: {:.1%} to {:.1%})".format(*estimate.ci95) if estimate.ci95 else ""
+    return f"{estimate.value:.1%}{interval}"
+
+
+def _in_words(comparison: Comparison) -> list[str]:
+    if not comparison.duels and not any(runs > 1 for _, runs, _ in comparison.means):
+        return []
+    means = {variant.number: f": IQM {percent(mean)}" for variant, _, mean in comparison.means}
+    return [
+        f"\n{', '.join(comparison.games.values())} ({comparison.first.protocol})",
+        *(f"#{each.number} {each.label}{means.get(each.number, '')}" for each in comparison.scored),
+        *(f"#{y.number} beats #{x.number}: {percent(chance)}" for y, x, chance in comparison.duels),
+    ]
+
+
+def write_report(paths: list[Path], target: Path, table: Path | None = None) -> str:
+    """Returns what it covers and finds, in words."""
+    found, unstarted = find_runs(paths)
+    comparisons = compare([History.read(path) for path in found])
+    scores = score_table(comparisons)
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("qfleet", "report"), autoescape=True, trim_blocks=True
+    )
+    page = pages.get_template("report.html").render(
+        comparisons=comparisons,
+        unstarted=unstarted,
+        scores=base64.b64encode(scores).decode(),
+        charts=charts,
+        number=number,
+        clock=clock,
+        percent=percent,
+    )
+    write_atomically(target, page.encode())
+    if table:
+        write_atomically(table, scores)
+    left_out = f", and left out {len(unstarted)} with no policy yet" * bool(unstarted)
+    covered = f"{len(found)} run{'s' * (len(found) > 1)}{left_out}."
+    return "\n".join([covered, *(line for each in comparisons for line in _in_words(each))])

@@ -1,0 +1,90 @@
+"""How many runs fit at once, and what each of them gets."""
+
+import dataclasses
+import os
+from dataclasses import dataclass
+
+from learner import hardware
+from qfleet.backends import runtime
+from qfleet.errors import NoRoom, QfleetError
+from qfleet.planning.machine import Machine
+from qfleet.planning.plan import GB, make_plan
+from qfleet.sweep.grid import Grid, Trial
+
+_RUN_MEMORY, _DRIVER_MEMORY = 3 * GB, 1 * GB
+
+
+@dataclass(frozen=True)
+class Room:
+    """Every run gets the same share, so that budgets in minutes compare fairly."""
+
+    seats: int
+    share: Machine  # of this machine
+    gpus: tuple[str, ...] = ()  # of this machine, which the seats take in turn
+    actors: int | None = None  # on a cluster, where a run would otherwise take it all
+
+    def environment(self, seat: int) -> dict[str, str]:
+        gpu = {"CUDA_VISIBLE_DEVICES": self.gpus[seat % len(self.gpus)]} if self.gpus else {}
+        return self.share.as_environment() | gpu
+
+    def flags(self, trial: Trial) -> list[str]:
+        settings = trial.request.settings
+        if not self.actors:
+            return []
+        actors, threads = settings.actors or self.actors, settings.learner.threads or 1
+        return [f"--actors={actors}", f"--learner.threads={threads}"]
+
+
+def fit(grid: Grid, wanted: int | None) -> Room:
+    """Raises QfleetError if any of the runs could not work in its share."""
+    machine, everything = Machine.measure(grid.folder), [t.request.settings for t in grid.trials]
+    address, takes_gpu = everything[0].address, any(s.device != "cpu" for s in everything)
+    cores_each = max(
+        (s.learner.threads or 1) + (0 if s.deterministic else s.actors or 1) for s in everything
+    )
+    gpus, actors = tuple[str, ...](), None
+    if on_cluster := runtime.on_cluster(address):
+        cores, cards = _free_in_cluster(address, machine)
+        cards *= takes_gpu
+        fitting = min(cores // cores_each, cards or cores, machine.memory // _DRIVER_MEMORY)
+    else:
+        gpus = _local_gpus() if takes_gpu else ()
+        cores = machine.cores
+        fitting = min(cores // cores_each, len(gpus) or cores, machine.memory // _RUN_MEMORY)
+    seats = min(wanted or max(int(fitting), 1), len(grid.trials))
+    if on_cluster:
+        actors = max(cores // seats - 1, 1) if cards else 1
+
+    share = dataclasses.replace(
+        machine,
+        cores=max(machine.cores // seats, 1),
+        memory=machine.memory // seats,
+        shared_memory=machine.shared_memory // seats,
+    )
+    for trial in grid.trials:
+        try:
+            make_plan(trial.request, share, on_cluster)
+        except QfleetError as error:
+            crowded = seats > 1 and isinstance(error, NoRoom)
+            crowd = f" ({seats} runs at once; see --parallel)" * crowded
+            raise QfleetError(f"{trial.label}{crowd}: {error}") from None
+    return Room(seats, share, gpus, actors)
+
+
+def _local_gpus() -> tuple[str, ...]:
+    if not hardware.has_gpu():
+        return ()
+    import torch
+
+    numbers = ",".join(map(str, range(torch.cuda.device_count())))
+    return tuple(os.environ.get("CUDA_VISIBLE_DEVICES", numbers).split(","))
+
+
+def _free_in_cluster(address: str | None, machine: Machine) -> tuple[int, int]:
+    """Its free cores and GPUs."""
+    import ray
+
+    runtime.check_address(address)
+    with runtime.connected(address, machine, workers=0, env_name=""):
+        free = ray.available_resources()
+    return max(int(free.get("CPU", 0)), 1), int(free.get("GPU", 0))

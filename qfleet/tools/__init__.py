@@ -1,0 +1,1 @@
+"""`eval`, `play` and `export`, and their drawing."""

@@ -1,0 +1,1 @@
+"""The driver: its loop, a run's life, and evaluation."""
