@@ -1,1 +1,1 @@
-"""Environments, exploration, collection and evaluation games."""
+"""Environments, exploration, collection and evaluation episodes."""

@@ -12,7 +12,7 @@ from actors.exploration import Explorer, epsilon, temperature
 from actors.settings import ActorSettings
 from learner.spec import NetworkSpec, Weights
 from replay.chunk import Chunk
-from replay.writer import ChunkWriter, Cut
+from replay.writer import ChunkWriter, WriterConfig
 
 if TYPE_CHECKING:
     from learner.inference import Inference
@@ -24,8 +24,8 @@ class Episode(NamedTuple):
 
 
 @dataclass
-class ActorReport:
-    """What an actor did since its last report."""
+class ActorStats:
+    """What an actor did since it was last asked."""
 
     episodes: list[Episode] = field(default_factory=list)
     rewarded: bool = False
@@ -40,7 +40,7 @@ class CollectorPlan:
     env: EnvSpec
     settings: ActorSettings
     network: NetworkSpec
-    cut: Cut
+    writer: WriterConfig
     hole_penalty: float
     seed: int
     threads: int = 1  # that emulate
@@ -48,17 +48,17 @@ class CollectorPlan:
 
 class Collector:
     def __init__(self, plan: CollectorPlan, index: int, actors: int, steps: int = 0) -> None:
-        """`steps` is the run's count so far: a collector that starts later plays new games."""
+        """`steps` is the run's count so far: a collector that starts later plays new episodes."""
         self._plan, self._rank = plan, (index, actors)
         seed = draw_seed(plan.seed, index, steps)
         self._rng = np.random.default_rng([seed, 1])  # apart from the environments' streams
         self._envs = make_envs(plan.env, plan.settings.envs, plan.threads)
         self._obs = self._envs.reset(seed)
         self._explorer = Explorer(plan.settings, self._envs.spaces.actions, self._rng)
-        self._writer = ChunkWriter(self._envs.spaces.layout, plan.cut, self._obs[:, -1])
+        self._writer = ChunkWriter(self._envs.spaces.obs_spec, plan.writer, self._obs[:, -1])
         self._scores = np.zeros(plan.settings.envs)
         self._lengths = np.zeros(plan.settings.envs, np.int64)
-        self._report = ActorReport()
+        self._stats = ActorStats()
         self.version = 0
 
     @cached_property
@@ -72,10 +72,10 @@ class Collector:
         self._inference.load(weights)
         self.version = version
 
-    def report(self) -> ActorReport:
-        report, self._report = self._report, ActorReport(epsilon=self._report.epsilon)
-        report.version = self.version
-        return report
+    def stats(self) -> ActorStats:
+        stats, self._stats = self._stats, ActorStats(epsilon=self._stats.epsilon)
+        stats.version = self.version
+        return stats
 
     def close(self) -> None:
         self._envs.close()
@@ -83,11 +83,9 @@ class Collector:
     def step(self, steps: int) -> Chunk | None:
         """Step each environment once, exploring as is due after `steps` of the run."""
         settings = self._plan.settings
-        self._report.epsilon = epsilon(settings, steps, *self._rank)
+        self._stats.epsilon = epsilon(settings, steps, *self._rank)
         q_values = self._inference(self._obs, self._rng) if self.version else None
-        actions = self._explorer.choose(
-            q_values, self._report.epsilon, temperature(settings, steps)
-        )
+        actions = self._explorer.choose(q_values, self._stats.epsilon, temperature(settings, steps))
         if settings.priorities and q_values is not None:
             self._writer.add_values(q_values, actions)
 
@@ -102,15 +100,15 @@ class Collector:
             reward = reward - self._plan.hole_penalty * (step.terminated & (step.reward == 0))
         terminal = step.terminated | (step.life_lost & settings.life_ends_target)
         chunk = self._writer.add(actions, reward, terminal, ended, step.obs[:, -1])
-        self._report.delivered |= chunk is not None
+        self._stats.delivered |= chunk is not None
         return chunk
 
     def _keep_score(self, rewards: np.ndarray, ended: np.ndarray) -> None:
-        self._report.rewarded |= bool(rewards.any())
+        self._stats.rewarded |= bool(rewards.any())
         self._scores += rewards
         self._lengths += 1
         for env in np.flatnonzero(ended):
-            self._report.episodes.append(Episode(float(self._scores[env]), int(self._lengths[env])))
+            self._stats.episodes.append(Episode(float(self._scores[env]), int(self._lengths[env])))
             self._scores[env], self._lengths[env] = 0, -1  # the resetting step is not counted
 
     def _check(self, step: Step) -> None:

@@ -30,15 +30,16 @@ def epsilon_greedy(q_values: np.ndarray, epsilon: float, rng: np.random.Generato
 class Explorer:
     """Chooses a collector's actions.
 
-    A random action is held for n steps with a chance in proportion to 1 / n^2 (Dabney et al. 2021).
-    That reaches places which single random steps, undoing each other, do not.
+    This is εz-greedy: a random action is held for n steps with a probability in proportion to
+    1 / n^2 (Dabney et al. 2021). That reaches places which single random steps, undoing each
+    other, do not.
     """
 
     def __init__(self, settings: ActorSettings, actions: int, rng: np.random.Generator) -> None:
         self._actions, self._rng = actions, rng
         lengths = np.arange(1, settings.epsilon_hold + 1)
-        self._chances = lengths**-2.0 / (lengths**-2.0).sum()
-        self._mean_hold = float(lengths @ self._chances)
+        self._probabilities = lengths**-2.0 / (lengths**-2.0).sum()
+        self._mean_hold = float(lengths @ self._probabilities)
         self._held, self._left = np.zeros((2, settings.envs), np.int64)
 
     def choose(self, q_values: np.ndarray | None, epsilon: float, temperature: float) -> np.ndarray:
@@ -52,11 +53,13 @@ class Explorer:
 
     def _hold(self, epsilon: float) -> np.ndarray:
         """Begin new holds, and say which environments are in one."""
-        chance = epsilon / (epsilon + (1 - epsilon) * self._mean_hold)
-        begins = (self._left == 0) & (self._rng.random(len(self._left)) < chance)
+        probability = epsilon / (epsilon + (1 - epsilon) * self._mean_hold)
+        begins = (self._left == 0) & (self._rng.random(len(self._left)) < probability)
         if count := begins.sum():
             self._held[begins] = self._rng.integers(self._actions, size=count)
-            self._left[begins] = 1 + self._rng.choice(len(self._chances), count, p=self._chances)
+            self._left[begins] = 1 + self._rng.choice(
+                len(self._probabilities), count, p=self._probabilities
+            )
         holding: np.ndarray = self._left > 0
         self._left -= holding
         return holding

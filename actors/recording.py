@@ -1,4 +1,4 @@
-"""Plays one game for people to watch."""
+"""Plays one episode for people to watch."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from actors.envs import gridworld
-from actors.envs.gymenv import blaming
+from actors.envs.gymenv import as_env_error
 from actors.envs.spec import FRAME_SKIP, EnvError, EnvSpec
 from actors.envs.vector import AtariEnvs, GymEnvs, draw_seed
 from actors.exploration import epsilon_greedy
@@ -15,14 +15,14 @@ _ATARI_FPS = 60
 _GRID_MOVES = ["LEFT", "DOWN", "RIGHT", "UP"]
 
 
-class Shot(NamedTuple):
+class VideoFrame(NamedTuple):
     screen: np.ndarray  # uint8 [height, width, 3]
     q_values: np.ndarray
     action: int
-    score: float
+    episode_return: float  # so far
 
 
-class Camera:
+class Recorder:
     """ALE's vector environment cannot render, so a twin of the same seed plays in colour."""
 
     def __init__(self, spec: EnvSpec) -> None:
@@ -32,27 +32,29 @@ class Camera:
             self._envs = [AtariEnvs(spec, 1), twin := AtariEnvs(spec, 1, colour=True)]
             self.fps, self.action_names = _ATARI_FPS / FRAME_SKIP, twin.action_names
             return
-        with blaming(f"{spec.name} cannot be filmed"):
+        with as_env_error(f"{spec.name} cannot be filmed"):
             self._envs = [envs := GymEnvs(spec, 1, render=True)]
-            self._game = envs.envs[0].env
+            self._unwrapped = envs.envs[0].env
             envs.reset(0)
-            if self._game.render_mode != "rgb_array" or self._game.render() is None:
+            if self._unwrapped.render_mode != "rgb_array" or self._unwrapped.render() is None:
                 raise EnvError(f"{spec.name} cannot be filmed: it does not render to rgb_array.")
-        self.fps = self._game.metadata.get("render_fps", 30)
+        self.fps = self._unwrapped.metadata.get("render_fps", 30)
         grid = spec.kind == "lake" or spec.id == gridworld.ID
         self.action_names = (
             _GRID_MOVES if grid else [f"action {n}" for n in range(envs.spaces.actions)]
         )
 
-    def shots(self, q_function: Callable[[np.ndarray], np.ndarray], seed: int) -> Iterator[Shot]:
-        """Each observation of one game, the last included."""
+    def frames(
+        self, q_function: Callable[[np.ndarray], np.ndarray], seed: int
+    ) -> Iterator[VideoFrame]:
+        """Each observation of one episode, the last included."""
         rng, score, over = np.random.default_rng(seed), 0.0, False
         shown = [envs.reset(draw_seed(seed)) for envs in self._envs]
         while True:
             q_values = q_function(shown[0])
             actions = epsilon_greedy(q_values, self._spec.eval_epsilon, rng)
-            screen = shown[1][0, -1] if len(shown) > 1 else np.asarray(self._game.render())
-            yield Shot(screen, q_values[0], int(actions[0]), score)
+            screen = shown[1][0, -1] if len(shown) > 1 else np.asarray(self._unwrapped.render())
+            yield VideoFrame(screen, q_values[0], int(actions[0]), score)
             if over:
                 return
             for envs in self._envs:

@@ -7,9 +7,9 @@ from typing import Any
 
 import ray
 
-from actors.collector import ActorReport, Collector, CollectorPlan
+from actors.collector import ActorStats, Collector, CollectorPlan
 from learner.hardware import use_threads
-from replay.service import Receipt
+from replay.service import InsertReply
 
 
 class ActorService:
@@ -20,13 +20,13 @@ class ActorService:
         if os.path.isdir(folder):
             os.chdir(folder)
             sys.path.append(folder)
-        news = ray.get(replay.news.remote())
-        self._replay, self._steps = replay, news.steps
-        self._collector = Collector(plan, index, actors, news.steps)
+        reply = ray.get(replay.handshake.remote())
+        self._replay, self._steps = replay, reply.steps
+        self._collector = Collector(plan, index, actors, reply.steps)
         self._unsent: Any = None  # a reference, so a chunk that is offered again travels once
-        self._hear(news)
+        self._hear(reply)
 
-    def work(self, seconds: float) -> ActorReport:
+    def work(self, seconds: float) -> ActorStats:
         """Collect for about this long. A chunk that is told "not yet" is offered again."""
         started, waited = time.perf_counter(), 0.0
         while (now := time.perf_counter()) - started < seconds:
@@ -36,15 +36,19 @@ class ActorService:
             else:
                 self._hear(ray.get(self._replay.insert.remote(self._unsent)))
                 waited += time.perf_counter() - now
-        report = self._collector.report()
-        report.waited = waited / (now - started)
-        return report
+        stats = self._collector.stats()
+        stats.waited = waited / (now - started)
+        return stats
 
-    def _hear(self, news: Receipt) -> None:
-        self._steps = news.steps
-        if news.accepted:
+    def _hear(self, reply: InsertReply) -> None:
+        self._steps = reply.steps
+        if reply.accepted:
             self._unsent = None
-        if self._unsent is None and news.weights and news.weights.version > self._collector.version:
+        if (
+            self._unsent is None
+            and reply.weights
+            and reply.weights.version > self._collector.version
+        ):
             if not self._collector.version:
                 use_threads(1)
-            self._collector.load(ray.get(news.weights.ref), news.weights.version)
+            self._collector.load(ray.get(reply.weights.ref), reply.weights.version)

@@ -11,15 +11,15 @@ class ActorSettings(Section):
     chunk_steps: int = Field(64, ge=1, le=4096)
     """Steps of each environment in one message to the replay."""
     epsilon_start: float = Field(1.0, ge=0, le=1)
-    """Chance of a random action at the first step."""
+    """Probability of a random action at the first step."""
     epsilon_end: float = Field(0.01, ge=0, le=1)
-    """Chance of a random action once the decay is over."""
+    """Probability of a random action once the decay is over."""
     epsilon_steps: Count = Field(30_000, ge=1)
     """Steps, of all actors together, over which epsilon falls in a line."""
     epsilon_ladder: bool = False
-    """Give each actor its own fixed epsilon, from 0.4 down to 0.4^8, in place of the decay."""
+    """Give each actor its own fixed epsilon, from 0.4 down to 0.4^8, instead of the decay."""
     epsilon_hold: int = Field(1, ge=1, le=100_000)
-    """Hold a random action for up to this many steps. Epsilon stays the share of random steps."""
+    """εz-greedy: hold a random action for up to this many steps. Epsilon stays their share."""
     temperature: float = Field(0.0, ge=0)
     """Draw the other actions from the softmax of Q / this. 0 takes the best."""
     temperature_steps: Count = Field(300_000, ge=1)
@@ -29,7 +29,7 @@ class ActorSettings(Section):
     clip_rewards: bool = False
     """Learn from the sign of each reward. Scores are never clipped."""
     life_ends_target: bool = False
-    """A lost Atari life ends the target, though not the game."""
+    """A lost Atari life ends the target, though not the episode."""
 
 
 class LakeSettings(Section):

@@ -16,7 +16,7 @@ from qfleet.planning.machine import Machine
 from qfleet.planning.plan import Plan, make_plan
 from replay.batch import Batches, most_batches
 from replay.buffer import Buffer
-from replay.cache_index import Ledger
+from replay.cache_index import FrameCacheIndex
 from replay.chunk import Chunk
 
 _PLAYED = 8000  # steps
@@ -56,11 +56,11 @@ class Bench:
     def __init__(self, plan: Plan, chunks: list[Chunk] | None = None) -> None:
         use_threads(1)
         self.chunks, self._size = chunks or play(plan), plan.settings.learner.batch_size
-        self.buffer = Buffer(plan.settings.replay, plan.trainer.layout, seed=0)
+        self.buffer = Buffer(plan.settings.replay, plan.trainer.obs_spec, seed=0)
         for chunk in self.chunks:
             self.buffer.add(chunk)
         self.trainer = Trainer(plan.trainer, "cuda" if plan.gpu else "cpu")
-        self._ledger = Ledger(self.trainer.table.slots)
+        self._ledger = FrameCacheIndex(self.trainer.cache.slots)
         self.trainer.train(self.buffer.sample(1, self._size, self._ledger))
 
     def sample(self, count: int | None = None) -> Batches:

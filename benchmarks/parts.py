@@ -26,7 +26,7 @@ def main() -> None:
         envs.send(rng.integers(envs.spaces.actions, size=count))
         seen[:] = [*seen[-99:], envs.receive().obs]
 
-    chunk, size = bench.chunks[-1], plan.trainer.layout.frame_bytes
+    chunk, size = bench.chunks[-1], plan.trainer.obs_spec.frame_bytes
     frames = np.empty((chunk.frames, size), np.uint8)
     lanes = frames.reshape(-1, chunk.lane_length, size)
     per_step = {
@@ -38,7 +38,7 @@ def main() -> None:
     }
 
     def weights() -> None:
-        inference.load(pickle.loads(pickle.dumps(bench.trainer.acting.weights())))
+        inference.load(pickle.loads(pickle.dumps(bench.trainer.ema.weights())))
 
     per_step["weights"] = seconds_for(weights) / len(chunk)
     batches = bench.sample()

@@ -36,7 +36,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", default="Pong")
     parser.add_argument("--capacity", type=int, default=1_000_000)
-    parser.add_argument("--policy", help="A run of the default preset, to play in place of chance.")
+    parser.add_argument(
+        "--policy", help="A run of the default preset, to play instead of random actions."
+    )
     options = parser.parse_args()
 
     plan = plan_of({"env": options.env, "replay.capacity": options.capacity})
@@ -52,7 +54,7 @@ def main() -> None:
     print(f"{options.env}, capacity {options.capacity:,}  ({hardware()})")
     process = psutil.Process()
     before = process.memory_info().rss
-    buffer = Buffer(settings.replay, plan.trainer.layout, seed=0)
+    buffer = Buffer(settings.replay, plan.trainer.obs_spec, seed=0)
     for fills in (1, 1.5, 2, 3):
         fill(int(fills * options.capacity))
         grown = process.memory_info().rss - before
@@ -79,7 +81,7 @@ def main() -> None:
         def restore() -> None:
             loaded = checkpoints.load(print)
             assert loaded and loaded.snapshot.buffer  # noqa: PT018
-            Buffer(settings.replay, plan.trainer.layout, seed=0).restore(loaded.snapshot.buffer)
+            Buffer(settings.replay, plan.trainer.obs_spec, seed=0).restore(loaded.snapshot.buffer)
 
         print(f"reading it back: {timed(restore):.2f} s")
 

@@ -66,7 +66,7 @@ def main() -> None:
         with launch(2) as second:
             wait_until(lambda: training(transitions))
             print(f"training again {time.time() - started:.1f} s after the command")
-            time.sleep(15)  # for the learner's table of frames to fill
+            time.sleep(15)  # for the learner's frame cache to fill
             often = speed(run)
             print(f"all processes hold {memory(second.pid) / 1e9:.2f} GB")
             second.terminate()

@@ -19,7 +19,7 @@ from benchmarks.bench import plan_of, play
 from benchmarks.common import hardware
 from qfleet.backends import runtime
 from qfleet.planning.plan import Plan
-from replay.batch import Feedback
+from replay.batch import PriorityUpdate
 from replay.chunk import Chunk
 from replay.service import ReplayService
 
@@ -44,11 +44,11 @@ class Feeder:
 
 def draw(replay: Any, slots: int, seconds: float) -> None:
     end, rng = time.monotonic() + seconds, np.random.default_rng(0)
-    reply, feedback = replay.sample.remote(slots, [], None), list[Feedback]()
+    reply, feedback = replay.sample.remote(slots, [], None), list[PriorityUpdate]()
     while time.monotonic() < end:
         batches, reply = ray.get(reply), replay.sample.remote(slots, feedback, None)
         ids = batches.ids.flatten() if batches else np.zeros(0, np.int64)
-        feedback = [Feedback(ids, rng.exponential(size=len(ids)))]
+        feedback = [PriorityUpdate(ids, rng.exponential(size=len(ids)))]
     ray.get(reply)
 
 

@@ -11,7 +11,7 @@ from learner.accel.elu import Elu
 from learner.spec import NetworkSpec
 
 _CENTRED_SCALE = 1 / 32
-_FEWEST_SHARED = 3  # pictures in a batch, for sharing their common part to pay
+_FEWEST_SHARED = 3  # images in a batch, for sharing their common part to pay
 
 
 class Centre(nn.Module):
@@ -81,12 +81,12 @@ def impala(frames: int) -> list[nn.Module]:
 ENCODERS: dict[str, Callable[[int], list[nn.Module]]] = {"impala": impala}
 
 
-def shifted(pictures: Tensor, shifts: Tensor) -> Tensor:
+def shifted(images: Tensor, shifts: Tensor) -> Tensor:
     """Move each of [B, C, H, W] up and left by its row of `shifts` [B, 2], repeating its edges.
 
     This is the augmentation of Kostrikov et al. 2021.
     """
-    batch, channels, height, width = pictures.shape
+    batch, channels, height, width = images.shape
 
     def sources(size: int, by: Tensor) -> Tensor:
         return (torch.arange(size, device=by.device) + by[:, None]).clamp_(0, size - 1)
@@ -95,7 +95,7 @@ def shifted(pictures: Tensor, shifts: Tensor) -> Tensor:
         sources(height, shifts[:, 0]) + height * torch.arange(batch, device=shifts.device)[:, None]
     )
     pixels = rows[:, :, None] * width + sources(width, shifts[:, 1])[:, None, :]
-    moved = pictures.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, pixels.flatten())
+    moved = images.permute(0, 2, 3, 1).reshape(-1, channels).index_select(0, pixels.flatten())
     return moved.view(batch, height, width, channels).permute(0, 3, 1, 2)
 
 
@@ -136,7 +136,7 @@ def encode(
     shifts: Tensor | None = None,
     linear: sparse.Linear = nn.functional.linear,
 ) -> Tensor:
-    """`encoder(obs)`, with the pictures shifted, or else by the fastest way there is."""
+    """`encoder(obs)`, with the images shifted, or else by the fastest way there is."""
     if shifts is not None:  # after the centring, whose background does not move
         centre, *rest = encoder
         return nn.Sequential(*rest)(shifted(centre(obs), shifts))

@@ -5,29 +5,31 @@ from torch import Tensor
 
 from learner.accel import transfers
 from replay.batch import Batches, most_batches
-from replay.chunk import Layout
+from replay.chunk import ObservationSpec
 
 
-class FrameTable:
+class FrameCache:
     """A ring of `slots` frames that stay, followed by those that the last reply brought for itself.
 
     Replies are loaded and trained on in their order, on one stream, so no slot is overwritten
     while a batch still points to it.
     """
 
-    def __init__(self, layout: Layout, slots: int, batch_size: int, device: torch.device) -> None:
-        self.slots, self._layout = slots, layout
-        passing = most_batches(batch_size) * batch_size * 2 * layout.stack + 1
+    def __init__(
+        self, obs_spec: ObservationSpec, slots: int, batch_size: int, device: torch.device
+    ) -> None:
+        self.slots, self._obs_spec = slots, obs_spec
+        passing = most_batches(batch_size) * batch_size * 2 * obs_spec.stack + 1
         self._bytes = torch.empty(
-            (slots + passing, layout.frame_bytes), dtype=torch.uint8, device=device
+            (slots + passing, obs_spec.frame_bytes), dtype=torch.uint8, device=device
         )
-        self._frames = self._bytes.view(getattr(torch, layout.dtype))
+        self._frames = self._bytes.view(getattr(torch, obs_spec.dtype))
 
     def load(self, batches: Batches) -> None:
         device = self._bytes.device
         for slot, chunk in batches.chunks:
             decoded = transfers.staging(
-                (chunk.frames, self._layout.frame_bytes), torch.uint8, device
+                (chunk.frames, self._obs_spec.frame_bytes), torch.uint8, device
             )
             chunk.unpack(range(chunk.frames), decoded.numpy())
             fitting = min(chunk.frames, self.slots - slot)
@@ -39,4 +41,4 @@ class FrameTable:
     def stacks(self, indices: Tensor) -> Tensor:
         """[B, S] to observations [B, S, H, W], or [B, features] where S is 1."""
         frames = self._frames.index_select(0, indices.flatten())
-        return frames.view(*indices.shape, *self._layout.shape).squeeze(1)
+        return frames.view(*indices.shape, *self._obs_spec.shape).squeeze(1)

@@ -47,7 +47,7 @@ def c51(output: Tensor, target: Target, support: Tensor) -> Tensor:
     past = (returns - support[below]) / support.diff()[below]
     logs = output.log_softmax(dim=1)
     between = torch.lerp(logs.gather(1, below), logs.gather(1, below + 1), past)
-    return -(target.chances * between).sum(dim=1)
+    return -(target.probabilities * between).sum(dim=1)
 
 
 def quantile(output: Tensor, target: Target, support: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ def quantile(output: Tensor, target: Target, support: Tensor) -> Tensor:
     levels = (torch.arange(count, device=output.device)[:, None] + 0.5) / count
     guess = output[:, :, None].expand(-1, -1, target.returns.shape[1])
     outcome = target.returns[:, None, :].expand_as(guess)
-    lean = (levels - (outcome < guess).float()).abs() * target.chances[:, None, :]
+    lean = (levels - (outcome < guess).float()).abs() * target.probabilities[:, None, :]
     return (lean * functional.huber_loss(guess, outcome, reduction="none")).sum(dim=(1, 2))
 
 

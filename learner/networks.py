@@ -11,7 +11,7 @@ from learner.accel.sparse import Linear
 from learner.noisy import NoisyLinear
 from learner.spec import NetworkSpec, Weights
 
-_NORM_BIAS = -1.0  # starts most units where ELU bends, so that pictures are told apart sooner
+_NORM_BIAS = -1.0  # starts most units where ELU bends, so that images are told apart sooner
 
 
 def bin_centres(spec: NetworkSpec) -> Tensor:
@@ -70,7 +70,7 @@ class QNetwork(nn.Module):
     ) -> Tensor:
         """[B, actions, bins]: a Q-value, the logits of a histogram, or quantiles.
 
-        `noise` [1 or B, noise_size] is for noisy layers, and `shifts` [B, 2] move the pictures.
+        `noise` [1 or B, noise_size] is for noisy layers, and `shifts` [B, 2] move the images.
         """
 
         def through(layer: nn.Module, x: Tensor) -> Tensor:
@@ -90,7 +90,7 @@ class QNetwork(nn.Module):
         return out
 
     def distribution(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The returns that `outputs` [..., bins] stand for, and their chances, in that shape."""
+        """The returns that `outputs` [..., bins] stand for, and their probabilities, likewise."""
         if self.spec.is_histogram:
             return self.support.expand_as(outputs), outputs.softmax(dim=-1)
         return outputs, torch.full_like(outputs, 1 / self.spec.bins)

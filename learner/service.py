@@ -10,9 +10,9 @@ from typing import Any
 import ray
 
 from learner.hardware import has_gpu, use_threads
-from learner.report import LearnerReport
 from learner.spec import TrainerPlan, Weights
-from replay.batch import Feedback
+from learner.stats import LearnerStats
+from replay.batch import PriorityUpdate
 from replay.service import Published
 
 
@@ -41,14 +41,14 @@ class LearnerService:
         if state:
             self._trainer.restore(state)
         self._queued = int(device == "cuda")  # replies that it works on while the host goes on
-        self._pending: deque[Callable[[], Feedback]] = deque()
-        self._feedback: list[Feedback] = []
+        self._pending: deque[Callable[[], PriorityUpdate]] = deque()
+        self._feedback: list[PriorityUpdate] = []
         self._reply = self._request()
 
     def describe(self) -> str:
         return self._trainer.describe()
 
-    def work(self, seconds: float) -> LearnerReport:
+    def work(self, seconds: float) -> LearnerStats:
         """Train for about this long."""
         started, waited = time.perf_counter(), 0.0
         while (asked := time.perf_counter()) - started < seconds:
@@ -59,12 +59,12 @@ class LearnerService:
                 self._pending.append(self._trainer.begin(batches))
             self._settle(self._queued)
         self._settle(0)  # so that weights which have gone wrong are never saved
-        report = self._trainer.report()
-        report.waited = waited / (time.perf_counter() - started)
-        return report
+        stats = self._trainer.stats()
+        stats.waited = waited / (time.perf_counter() - started)
+        return stats
 
     def weights(self) -> Weights:
-        return self._trainer.acting.weights()
+        return self._trainer.ema.weights()
 
     def state(self) -> Weights:
         return self._trainer.state()
@@ -78,4 +78,4 @@ class LearnerService:
         weights = self._trainer.new_weights()
         published = weights and Published(self._trainer.updates, ray.put(weights))
         feedback, self._feedback = self._feedback, []
-        return self._replay.sample.remote(self._trainer.table.slots, feedback, published)
+        return self._replay.sample.remote(self._trainer.cache.slots, feedback, published)

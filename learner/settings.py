@@ -26,7 +26,7 @@ class LearnerSettings(Section):
     motion_gain: float = Field(4.0, gt=0)
     """With centre: the weight of changes between frames, beside the newest frame's 1."""
     shift: int = Field(0, ge=0, le=20)
-    """Train on pictures shifted at random, by up to this many pixels each way."""
+    """Train on frames shifted at random, by up to this many pixels each way."""
     loss: Literal["huber", "squared", "hl-gauss", "c51", "quantile"] = "huber"
     """huber, squared, hl-gauss (the mean, in bins), or c51 or quantile (the whole distribution)."""
     bins: int = Field(51, ge=2, le=1024)
@@ -54,7 +54,7 @@ class LearnerSettings(Section):
     adam_eps: float = Field(1e-8, gt=0)
     """Adam's epsilon."""
     average: Count = Field(1, ge=1)
-    """Act and evaluate with a moving average of the weights over about this many updates."""
+    """Act and evaluate with an EMA of the weights over about this many updates."""
     publish_period: Count = Field(32, ge=1)
     """Updates between new weights for the actors, at least."""
     precision: Literal["auto", "bf16", "fp32"] = "auto"

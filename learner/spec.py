@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from learner.settings import HEADS, LearnerSettings
-from replay.chunk import Layout
+from replay.chunk import ObservationSpec
 
 Weights = dict[str, np.ndarray]
 
-_GPU_TABLE_SHARE = 0.6  # of the card's free memory
+_GPU_CACHE_SHARE = 0.6  # of the card's free memory
 
 
 def part_of(state: Weights, prefix: str) -> Weights:
@@ -110,16 +110,16 @@ class NetworkSpec:
 class TrainerPlan:
     settings: LearnerSettings
     network: NetworkSpec
-    layout: Layout
+    obs_spec: ObservationSpec
     seed: int
     buffer_frames: int = 0  # about as many as the replay will ever hold
-    host_table_bytes: float = 0
+    host_cache_bytes: float = 0
 
-    def table_slots(self, free_gpu_memory: int | None) -> int:
+    def cache_slots(self, free_gpu_memory: int | None) -> int:
         """How many frames the learner keeps: all that there are, as far as its device has room."""
-        room = self.host_table_bytes
+        room = self.host_cache_bytes
         if free_gpu_memory is not None:
-            room = _GPU_TABLE_SHARE * free_gpu_memory
+            room = _GPU_CACHE_SHARE * free_gpu_memory
             if self.settings.table_gb is not None:
                 room = min(self.settings.table_gb * 1e9, room)
-        return min(self.buffer_frames, int(room // self.layout.frame_bytes))
+        return min(self.buffer_frames, int(room // self.obs_spec.frame_bytes))

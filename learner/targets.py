@@ -12,14 +12,14 @@ class Target(NamedTuple):
     """For each sample, a distribution of returns."""
 
     returns: Tensor  # [B, N]
-    chances: Tensor  # [B, N]
+    probabilities: Tensor  # [B, N]
 
     def mean(self) -> Tensor:
-        return (self.returns * self.chances).sum(dim=1)
+        return (self.returns * self.probabilities).sum(dim=1)
 
 
 def greedy_target(
-    reward: Tensor, discount: Tensor, returns: Tensor, chances: Tensor, q_choose: Tensor
+    reward: Tensor, discount: Tensor, returns: Tensor, probabilities: Tensor, q_choose: Tensor
 ) -> Target:
     """Bootstrap from the distribution, of [B, A, N], at the action that `q_choose` prefers.
 
@@ -28,14 +28,14 @@ def greedy_target(
     """
     best = q_choose.argmax(dim=1)
     later = pick(returns, best)
-    return Target(reward[:, None] + discount[:, None] * later, pick(chances, best))
+    return Target(reward[:, None] + discount[:, None] * later, pick(probabilities, best))
 
 
 def soft_target(
     reward: Tensor,
     discount: Tensor,
     returns: Tensor,
-    chances: Tensor,
+    probabilities: Tensor,
     q_choose: Tensor,
     temperature: float,
 ) -> Target:
@@ -46,11 +46,11 @@ def soft_target(
     log_policy = torch.log_softmax(q_choose / temperature, dim=1).unsqueeze(2)
     policy = log_policy.exp()
     later = (policy * (returns - temperature * log_policy)).sum(dim=1)
-    return Target(reward[:, None] + discount[:, None] * later, (policy * chances).sum(dim=1))
+    return Target(reward[:, None] + discount[:, None] * later, (policy * probabilities).sum(dim=1))
 
 
 def munchausen_bonus(q_values: Tensor, action: Tensor, temperature: float) -> Tensor:
-    """The scaled log-chance of `action` under the softmax of `q_values` [B, A]."""
+    """The scaled log-probability of `action` under the softmax of `q_values` [B, A]."""
     log_policy = torch.log_softmax(q_values / temperature, dim=1)
     return (temperature * pick(log_policy.unsqueeze(2), action).squeeze(1)).clamp(min=_LOWEST_LOG)
 

@@ -14,13 +14,13 @@ from learner.accel import transfers
 from learner.accel.graphs import Graphed
 from learner.accel.threads import Helpers
 from learner.adam import Adam
-from learner.frame_cache import FrameTable
+from learner.frame_cache import FrameCache
 from learner.networks import QNetwork
 from learner.noisy import draw_noise
-from learner.report import LearnerReport
 from learner.spec import TrainerPlan, Weights, part_of
-from learner.update import Minibatch, Outlook, Update
-from replay.batch import Batches, Feedback
+from learner.stats import LearnerStats
+from learner.update import Minibatch, TargetOutputs, Update
+from replay.batch import Batches, PriorityUpdate
 
 _CALIBRATION_FRAMES = 500
 
@@ -33,18 +33,18 @@ class Trainer:
             torch.default_generator.manual_seed(plan.seed)
             self.online = QNetwork(plan.network).to(self._device)
         self.target = self._copy() if settings.target_period > 1 else self.online
-        self.acting = self._copy() if settings.average > 1 else self.online
+        self.ema = self._copy() if settings.average > 1 else self.online
         self._adam = Adam(self.online, settings.lr, settings.adam_eps)
         self._parameters: dict[QNetwork, list[Tensor]] = {
             network: list(network.parameters()) for network in self._networks().values()
         }
-        slots = plan.table_slots(hardware.free_gpu_memory() if device == "cuda" else None)
-        self.table = FrameTable(plan.layout, slots, settings.batch_size, self._device)
+        slots = plan.cache_slots(hardware.free_gpu_memory() if device == "cuda" else None)
+        self.cache = FrameCache(plan.obs_spec, slots, settings.batch_size, self._device)
         suits_bf16 = plan.network.pixels and hardware.has_bf16(device)
         bf16 = settings.precision == "bf16" or (settings.precision == "auto" and suits_bf16)
         self._helpers = helpers
         self._update = Update(
-            settings, self.online, self.target, self._adam, self.table, helpers, bf16
+            settings, self.online, self.target, self._adam, self.cache, helpers, bf16
         )
         self._graph = Graphed(self._update) if settings.cuda_graph and device == "cuda" else None
         self.updates = self.samples = self._published = 0
@@ -57,13 +57,13 @@ class Trainer:
         parts.append("bf16" if self._update.bf16 else "fp32")
         return ", ".join(parts + ["CUDA graph"] * bool(self._graph))
 
-    def train(self, batches: Batches) -> Feedback:
+    def train(self, batches: Batches) -> PriorityUpdate:
         """One update for each minibatch."""
         return self.begin(batches)()
 
-    def begin(self, batches: Batches) -> Callable[[], Feedback]:
+    def begin(self, batches: Batches) -> Callable[[], PriorityUpdate]:
         """Queue the updates on the device, and return what waits for their errors."""
-        self.table.load(batches)
+        self.cache.load(batches)
         columns = batches._asdict() | self._draw(batches)
         inputs = {
             name: transfers.send(columns[name], self._device)
@@ -71,7 +71,7 @@ class Trainer:
             if name in columns
         }
         if not self.updates and self._settings.centre and self.online.spec.pixels:
-            typical = self.table.stacks(inputs["obs"].flatten(0, 1)[:_CALIBRATION_FRAMES])
+            typical = self.cache.stacks(inputs["obs"].flatten(0, 1)[:_CALIBRATION_FRAMES])
             for network in self._networks().values():
                 encoders.calibrate(network.encoder, typical[:, -1], self._settings.motion_gain)
 
@@ -80,18 +80,18 @@ class Trainer:
         self.samples += batches.ids.size
         ids, wait = batches.ids.flatten(), transfers.fetch(torch.stack(results, dim=1))
 
-        def feedback() -> Feedback:
+        def feedback() -> PriorityUpdate:
             measured = wait()  # [3, K, B]
             if not np.isfinite(measured).all():
                 raise FloatingPointError("the loss is not finite; try a lower learner.lr")
             self._means.append(measured[:2].mean(axis=(1, 2)))
-            return Feedback(ids, measured[2].flatten())
+            return PriorityUpdate(ids, measured[2].flatten())
 
         return feedback
 
     def _run(self, minibatches: list[Minibatch]) -> list[Tensor]:
         settings, results = self._settings, []
-        outlooks: deque[Future[Outlook]] = deque()
+        outlooks: deque[Future[TargetOutputs]] = deque()
         for index, batch in enumerate(minibatches):
             if settings.lr_half_life:
                 self._adam.lr.fill_(settings.lr / (1 + self.updates / settings.lr_half_life))
@@ -99,29 +99,31 @@ class Trainer:
                 if not outlooks:  # as far as the target network stays as it is
                     ahead = settings.target_period - self.updates % settings.target_period
                     for later in minibatches[index : index + ahead]:
-                        outlooks.append(self._helpers.target.submit(self._update.look_ahead, later))
+                        outlooks.append(
+                            self._helpers.target.submit(self._update.target_forward, later)
+                        )
                 results.append(self._update(batch, outlooks.popleft().result))
             else:
                 results.append((self._graph or self._update)(batch))
             self.updates += 1
             if self.updates % settings.target_period == 0:
-                self._follow(self.target, 1.0)
-            self._follow(self.acting, 1 / min(settings.average, self.updates))
+                self._polyak_update(self.target, 1.0)
+            self._polyak_update(self.ema, 1 / min(settings.average, self.updates))
         return results
 
     def new_weights(self) -> Weights | None:
-        """The acting weights, if it is time to publish them. Their version is `updates`."""
+        """The EMA's weights, if it is time to publish them. Their version is `updates`."""
         if self.updates - self._published < self._settings.publish_period:
             return None
         self._published = self.updates
-        return self.acting.weights()
+        return self.ema.weights()
 
-    def report(self) -> LearnerReport:
-        report = LearnerReport(self.updates, self.samples)
+    def stats(self) -> LearnerStats:
+        stats = LearnerStats(self.updates, self.samples)
         if self._means:
-            report.loss, report.q_value = np.mean(self._means, axis=0).tolist()
+            stats.loss, stats.q_value = np.mean(self._means, axis=0).tolist()
             self._means = []
-        return report
+        return stats
 
     def state(self) -> Weights:
         """Everything that training carries from one update to the next."""
@@ -149,13 +151,14 @@ class Trainer:
         return drawn
 
     def _networks(self) -> dict[str, QNetwork]:
-        return {"target": self.target, "acting": self.acting, "online": self.online}
+        """By their names in a checkpoint."""
+        return {"target": self.target, "acting": self.ema, "online": self.online}
 
     def _copy(self) -> QNetwork:
         return copy.deepcopy(self.online).eval().requires_grad_(False)
 
     @torch.no_grad()
-    def _follow(self, network: QNetwork, rate: float) -> None:
+    def _polyak_update(self, network: QNetwork, rate: float) -> None:
         """Move a copy toward the online network."""
         if network is not self.online:
             torch._foreach_lerp_(self._parameters[network], self._parameters[self.online], rate)

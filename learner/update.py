@@ -12,14 +12,14 @@ from torch.nn import functional
 from learner import targets
 from learner.accel.threads import Helpers
 from learner.adam import Adam
-from learner.frame_cache import FrameTable
+from learner.frame_cache import FrameCache
 from learner.losses import LOSSES
 from learner.networks import QNetwork
 from learner.settings import LearnerSettings
 
 
 class Minibatch(NamedTuple):
-    obs: Tensor  # [B, S], indices into the table of frames
+    obs: Tensor  # [B, S], indices into the frame cache
     next_obs: Tensor
     action: Tensor  # [B], as are the next three
     reward: Tensor
@@ -29,7 +29,7 @@ class Minibatch(NamedTuple):
     shifts: Tensor | None = None  # [2, B, 2]: for obs and next_obs
 
 
-class Outlook(NamedTuple):
+class TargetOutputs(NamedTuple):
     """What the target network makes of a minibatch, each [B, actions, bins]."""
 
     next: Tensor
@@ -44,17 +44,19 @@ class Update:
     online: QNetwork
     target: QNetwork
     adam: Adam
-    table: FrameTable
+    cache: FrameCache
     helpers: Helpers | None
     bf16: bool
 
-    def __call__(self, batch: Minibatch, outlook: Callable[[], Outlook] | None = None) -> Tensor:
+    def __call__(
+        self, batch: Minibatch, outlook: Callable[[], TargetOutputs] | None = None
+    ) -> Tensor:
         """Returns each sample's loss, Q-value and |TD error|, [3, B].
 
-        `outlook` waits for `look_ahead`, where another thread has begun it.
+        `outlook` waits for `target_forward`, where another thread has begun it.
         """
         taken = targets.pick(self._ask(self.online, batch, at_next=False, draw=2), batch.action)
-        target = self._target(batch, outlook() if outlook else self.look_ahead(batch))
+        target = self._target(batch, outlook() if outlook else self.target_forward(batch))
         loss = LOSSES[self.settings.loss](taken, target, self.online.support)
         (loss * batch.weight).mean().backward()  # type: ignore[no-untyped-call]
         if self.helpers:
@@ -65,28 +67,32 @@ class Update:
             return torch.stack([loss, q_taken, (target.mean() - q_taken).abs()])
 
     @torch.no_grad()
-    def look_ahead(self, batch: Minibatch) -> Outlook:
+    def target_forward(self, batch: Minibatch) -> TargetOutputs:
         ask = functools.partial(self._ask, self.target, batch, draw=0)
-        return Outlook(ask(at_next=True), ask(at_next=False) if self.settings.munchausen else None)
+        return TargetOutputs(
+            ask(at_next=True), ask(at_next=False) if self.settings.munchausen else None
+        )
 
     @torch.no_grad()
-    def _target(self, batch: Minibatch, outlook: Outlook) -> targets.Target:
+    def _target(self, batch: Minibatch, outlook: TargetOutputs) -> targets.Target:
         settings, network = self.settings, self.online
-        returns, chances = network.distribution(outlook.next)
+        returns, probabilities = network.distribution(outlook.next)
         if settings.double:
             q_choose = network.values(self._ask(network, batch, at_next=True, draw=1))
         else:
-            q_choose = (returns * chances).sum(dim=-1)
+            q_choose = (returns * probabilities).sum(dim=-1)
         if outlook.now is None:
-            return targets.greedy_target(batch.reward, batch.discount, returns, chances, q_choose)
+            return targets.greedy_target(
+                batch.reward, batch.discount, returns, probabilities, q_choose
+            )
         q_now, temperature = network.values(outlook.now), settings.temperature
         bonus = settings.munchausen * targets.munchausen_bonus(q_now, batch.action, temperature)
         return targets.soft_target(
-            batch.reward + bonus, batch.discount, returns, chances, q_choose, temperature
+            batch.reward + bonus, batch.discount, returns, probabilities, q_choose, temperature
         )
 
     def _ask(self, network: QNetwork, batch: Minibatch, at_next: bool, draw: int) -> Tensor:
-        obs = self.table.stacks(batch.next_obs if at_next else batch.obs)
+        obs = self.cache.stacks(batch.next_obs if at_next else batch.obs)
         noise = None if batch.noise is None else batch.noise[draw]
         shifts = None if batch.shifts is None else batch.shifts[int(at_next)]
         linear = self.helpers.linear if self.helpers else functional.linear

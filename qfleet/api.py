@@ -32,7 +32,7 @@ def train(
     Args:
         env: A name, or a function that returns a new gymnasium environment.
         config: A preset's name or a YAML file.
-        encoder: A function that returns a torch module to use in place of the convolutions. It
+        encoder: A function that returns a torch module to use instead of the convolutions. It
             is given scaled floats, [B, 4, 84, 84] or [B, features], and returns [B, anything].
         tabular: Learn a table rather than a network. A dict in its place sets that section too.
         quiet: Print nothing.
@@ -55,10 +55,10 @@ def train(
         values |= {"tabular": tabular} if isinstance(tabular, dict) else {}
         return train_table(resolve(TabularRun, values, source, factory), display, started)
 
-    request = resolve(Settings, values, source, factory)
+    resolved = resolve(Settings, values, source, factory)
     from qfleet.training.loop import train as train_network
 
-    return train_network(request, display, started, encoder)
+    return train_network(resolved, display, started, encoder)
 
 
 def load(

@@ -36,7 +36,7 @@ class Policy:
     network: NetworkSpec
     weights: Weights = field(repr=False)
     steps: int = 0
-    score: float | None = None  # on the games that it was picked on
+    score: float | None = None  # on the episodes that it was picked on
 
     def q_values(self, obs: npt.ArrayLike) -> np.ndarray:
         """[actions] for one observation, [B, actions] for a batch."""

@@ -24,24 +24,24 @@ def t_quantile(probability: float, freedom: int) -> float:
 @dataclass(frozen=True)
 class Evaluation:
     mean: float
-    ci95: tuple[float, float] | None  # Student's interval of the mean; None for a single game
+    ci95: tuple[float, float] | None  # Student's interval of the mean; None for a single episode
     episodes: int
-    capped: int  # games that the step limit ended
+    capped: int  # episodes that the step limit ended
     protocol: str
 
     @classmethod
     def of(cls, score: "Score") -> Self:
-        games, interval = len(score.returns), None
-        if games > 1:
-            half = t_quantile(0.975, games - 1) * score.standard_error
+        episodes, interval = len(score.returns), None
+        if episodes > 1:
+            half = t_quantile(0.975, episodes - 1) * score.standard_error
             interval = (score.mean - half, score.mean + half)
-        return cls(score.mean, interval, games, score.capped, score.protocol)
+        return cls(score.mean, interval, episodes, score.capped, score.protocol)
 
     def __str__(self) -> str:
         interval = " (95%: {} to {})".format(*map(number, self.ci95)) if self.ci95 else ""
         capped = f", {self.capped} of them cut off at the limit" if self.capped else ""
-        games = f"{self.episodes:,} game{'s' * (self.episodes > 1)}"
-        return f"{number(self.mean)}{interval} over {games}{capped}"
+        episodes = f"{self.episodes:,} episode{'s' * (self.episodes > 1)}"
+        return f"{number(self.mean)}{interval} over {episodes}{capped}"
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Result:
     seconds: float
     replay_transitions: int
     replay_bytes: int
-    eval: Evaluation | None = None  # of the best policy, on games not used to pick it
+    eval: Evaluation | None = None  # of the best policy, on episodes not used to pick it
     success_probability: float | None = None  # FrozenLake: exact, within the step limit
     exact: dict[str, float] | None = None  # where the environment exposes its transitions
     error: str | None = None

@@ -16,9 +16,9 @@ def most_batches(batch_size: int) -> int:
 
 
 class Batches(NamedTuple):
-    """K minibatches of B transitions, whose stacks of S frames are indices into a table.
+    """K minibatches of B transitions, whose stacks of S frames are indices into a cache.
 
-    The table is the learner's ring of frames, once `chunks` are in it, followed by `frames`.
+    The cache is the learner's ring of frames, once `chunks` are in it, followed by `frames`.
     """
 
     frames: np.ndarray  # [F, *frame shape]: the zeros that pad a stack, then what the ring lacks
@@ -32,7 +32,7 @@ class Batches(NamedTuple):
     chunks: Sequence[tuple[int, Chunk]] = ()  # new to the ring, each with its first slot
 
 
-class Feedback(NamedTuple):
+class PriorityUpdate(NamedTuple):
     """New |TD errors| of sampled transitions."""
 
     ids: np.ndarray

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from replay.batch import Batches, Feedback
-from replay.cache_index import Ledger
-from replay.chunk import TRANSITION, Chunk, Layout
+from replay.batch import Batches, PriorityUpdate
+from replay.cache_index import FrameCacheIndex
+from replay.chunk import TRANSITION, Chunk, ObservationSpec
 from replay.settings import ReplaySettings
 from replay.sumtree import SumTree
 
@@ -35,8 +35,8 @@ class BufferState:
 class Buffer:
     """Holds the transitions with ids in [first, end). An id is never used twice."""
 
-    def __init__(self, settings: ReplaySettings, layout: Layout, seed: int) -> None:
-        self._settings, self._layout = settings, layout
+    def __init__(self, settings: ReplaySettings, obs_spec: ObservationSpec, seed: int) -> None:
+        self._settings, self._obs_spec = settings, obs_spec
         self._rng = np.random.default_rng(seed)
         self.first = self.end = 0
         self._chunks: dict[int, Chunk] = {}  # oldest first
@@ -71,10 +71,12 @@ class Buffer:
             self._tree[slots] = np.where(np.isnan(given), self._top_priority, given)
         self._evict()
 
-    def sample(self, batches: int, batch_size: int, ledger: Ledger | None = None) -> Batches:
-        """Without a ledger of what the learner holds, the reply brings all its frames."""
-        ledger = ledger or Ledger(0)
-        chunks = ledger.admit(self._by_frame, self._frames_end)
+    def sample(
+        self, batches: int, batch_size: int, cache_index: FrameCacheIndex | None = None
+    ) -> Batches:
+        """Without a cache_index of what the learner holds, the reply brings all its frames."""
+        cache_index = cache_index or FrameCacheIndex(0)
+        chunks = cache_index.admit(self._by_frame, self._frames_end)
         count, capacity = batches * batch_size, self._settings.capacity
         if self._tree is None:
             ids = self._rng.integers(self.first, self.end, count)
@@ -88,12 +90,14 @@ class Buffer:
 
         ids = ids.reshape(batches, batch_size)
         records = self._records[ids % capacity]
-        frames, (obs, next_obs) = self._stacks(records, self._first_frames[ids % capacity], ledger)
+        frames, (obs, next_obs) = self._stacks(
+            records, self._first_frames[ids % capacity], cache_index
+        )
         action = records["action"].astype(np.int64)
         reward, discount = records["reward"].copy(), records["discount"].copy()
         return Batches(frames, obs, next_obs, action, reward, discount, weight, ids, chunks)
 
-    def update(self, feedback: Feedback) -> None:
+    def update(self, feedback: PriorityUpdate) -> None:
         """Set new priorities, except for transitions that have left since they were drawn."""
         held = feedback.ids >= self.first
         if self._tree is not None and held.any():
@@ -148,28 +152,28 @@ class Buffer:
             del self._by_frame[next(iter(self._by_frame))]
 
     def _stacks(
-        self, records: np.ndarray, first_frames: np.ndarray, ledger: Ledger
+        self, records: np.ndarray, first_frames: np.ndarray, cache_index: FrameCacheIndex
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the frames that the learner lacks, and indices into its table [2, K, B, S]."""
+        """Returns the frames that the learner lacks, and indices into its cache [2, K, B, S]."""
         newest, span, age = first_frames + records["frame"], records["span"], records["age"]
-        back = np.arange(self._layout.stack - 1, -1, -1)
+        back = np.arange(self._obs_spec.stack - 1, -1, -1)
         numbers = np.stack([newest, newest + span])[..., None] - back
         shown = back <= np.stack([age, age + span])[..., None]  # the others are padding
-        indices = np.where(shown, numbers % max(ledger.slots, 1), ledger.slots)
+        indices = np.where(shown, numbers % max(cache_index.slots, 1), cache_index.slots)
 
-        lacking = shown & ~ledger.holds(numbers)
+        lacking = shown & ~cache_index.holds(numbers)
         unique, where, inverse = np.unique(numbers[lacking], return_index=True, return_inverse=True)
-        indices[lacking] = ledger.slots + 1 + inverse
+        indices[lacking] = cache_index.slots + 1 + inverse
         owners = np.broadcast_to(first_frames[..., None], numbers.shape)[lacking][where]
         return self._decode(owners, unique - owners), indices
 
     def _decode(self, owners: np.ndarray, places: np.ndarray) -> np.ndarray:
         """A frame of zeros, then those at these places of these chunks, which are in order."""
-        layout, indices = self._layout, places.tolist()
-        frames = np.empty((len(owners) + 1, layout.frame_bytes), np.uint8)
+        obs_spec, indices = self._obs_spec, places.tolist()
+        frames = np.empty((len(owners) + 1, obs_spec.frame_bytes), np.uint8)
         frames[0] = 0
         bounds = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
         for start, stop in itertools.pairwise(bounds):
             chunk = self._by_frame[int(owners[start])]
             chunk.unpack(indices[start:stop], frames[start + 1 : stop + 1])
-        return frames.view(layout.dtype).reshape(-1, *layout.shape)
+        return frames.view(obs_spec.dtype).reshape(-1, *obs_spec.shape)

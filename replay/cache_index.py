@@ -7,7 +7,7 @@ from replay.chunk import Chunk
 _MOST_FRAMES = 16_384  # in one reply, so that the learner catches up gradually after a resume
 
 
-class Ledger:
+class FrameCacheIndex:
     """Frames are numbered as they came in. The learner holds those in [first, end), each in the
     slot of its number modulo `slots`."""
 

@@ -26,7 +26,7 @@ TRANSITION = np.dtype(
 
 
 @dataclass(frozen=True)
-class Layout:
+class ObservationSpec:
     """What an observation is made of: `stack` frames, oldest first."""
 
     shape: tuple[int, ...]

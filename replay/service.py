@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from replay.batch import Batches, Feedback
+from replay.batch import Batches, PriorityUpdate
 from replay.buffer import BufferState
 from replay.chunk import Chunk
 from replay.store import ReplayStatus, Store
@@ -22,7 +22,7 @@ class Published(NamedTuple):
     ref: Any
 
 
-class Receipt(NamedTuple):
+class InsertReply(NamedTuple):
     accepted: bool
     steps: int
     weights: Published | None
@@ -39,14 +39,14 @@ class ReplayService:
         self._busy = 0.0
         self._resumed = False
 
-    async def insert(self, chunk: Chunk) -> Receipt:
+    async def insert(self, chunk: Chunk) -> InsertReply:
         await self._wait_for(self._store.limiter.may_insert)
         with self._working():
             accepted = self._store.insert(chunk)
-        return Receipt(accepted, self._store.limiter.steps, self._weights)
+        return InsertReply(accepted, self._store.limiter.steps, self._weights)
 
     async def sample(
-        self, slots: int, feedback: list[Feedback], weights: Published | None
+        self, slots: int, feedback: list[PriorityUpdate], weights: Published | None
     ) -> Batches | None:
         self._weights = weights or self._weights
         for each in feedback:
@@ -55,11 +55,11 @@ class ReplayService:
         with self._working():
             return self._store.sample(slots, travels=True)
 
-    async def news(self) -> Receipt:
+    async def handshake(self) -> InsertReply:
         """What an actor needs to know before its first chunk. A resumed run has weights soon."""
         while self._resumed and self._weights is None:
             await asyncio.sleep(0.02)
-        return Receipt(False, self._store.limiter.steps, self._weights)
+        return InsertReply(False, self._store.limiter.steps, self._weights)
 
     async def status(self) -> tuple[ReplayStatus, float]:
         """The status, and the seconds spent working since the last call."""

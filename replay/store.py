@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from replay.batch import Batches, Feedback, most_batches
+from replay.batch import Batches, PriorityUpdate, most_batches
 from replay.buffer import Buffer, BufferState
-from replay.cache_index import Ledger
-from replay.chunk import Chunk, Layout
+from replay.cache_index import FrameCacheIndex
+from replay.chunk import Chunk, ObservationSpec
 from replay.limiter import Limiter
 
 _REPLY_BYTES = 24_000_000  # stays in the allocator's reused memory, and in most last-level caches
@@ -21,11 +21,11 @@ class ReplayStatus:
 
 
 class Store:
-    def __init__(self, limiter: Limiter, layout: Layout, seed: int) -> None:
+    def __init__(self, limiter: Limiter, obs_spec: ObservationSpec, seed: int) -> None:
         self.limiter = limiter
-        self._buffer = Buffer(limiter.settings, layout, seed)
-        self._ledger: Ledger | None = None
-        self._batch_bytes = limiter.batch_size * 2 * layout.stack * layout.frame_bytes  # lately
+        self._buffer = Buffer(limiter.settings, obs_spec, seed)
+        self._ledger: FrameCacheIndex | None = None
+        self._batch_bytes = limiter.batch_size * 2 * obs_spec.stack * obs_spec.frame_bytes  # lately
 
     def insert(self, chunk: Chunk) -> bool:
         """Take the chunk, or answer "not yet"."""
@@ -47,13 +47,13 @@ class Store:
             count = min(count, max(_REPLY_BYTES // self._batch_bytes, 1))
         if not count:
             return None
-        self._ledger = self._ledger or Ledger(slots)
+        self._ledger = self._ledger or FrameCacheIndex(slots)
         self.limiter.samples += count * size
         batches = self._buffer.sample(count, size, self._ledger)
         self._batch_bytes = -(-batches.frames.nbytes // count)
         return batches
 
-    def update(self, feedback: Feedback) -> None:
+    def update(self, feedback: PriorityUpdate) -> None:
         self._buffer.update(feedback)
 
     def status(self) -> ReplayStatus:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from replay.chunk import TRANSITION, Chunk, Layout
+from replay.chunk import TRANSITION, Chunk, ObservationSpec
 
 _ROW = np.dtype(
     [
@@ -20,7 +20,7 @@ _ROW = np.dtype(
 
 
 @dataclass(frozen=True)
-class Cut:
+class WriterConfig:
     """How a stream of steps is cut up."""
 
     steps: int  # per environment and chunk
@@ -36,13 +36,15 @@ class ChunkWriter:
     never shortened by the chunk's end: only by the episode's.
     """
 
-    def __init__(self, layout: Layout, cut: Cut, first_frames: np.ndarray) -> None:
-        self._cut = cut
-        self._context = layout.stack - 1
+    def __init__(
+        self, obs_spec: ObservationSpec, config: WriterConfig, first_frames: np.ndarray
+    ) -> None:
+        self._config = config
+        self._context = obs_spec.stack - 1
         # An error needs the Q-values of the bootstrap observation, which come one step later.
-        length = self._context + cut.steps + cut.n_step + cut.errors
+        length = self._context + config.steps + config.n_step + config.errors
         envs = len(first_frames)
-        self._frames = np.zeros((envs, length, *layout.shape), layout.dtype)
+        self._frames = np.zeros((envs, length, *obs_spec.shape), obs_spec.dtype)
         self._rows = np.zeros((envs, length), _ROW)
         self._now = self._context
         self._frames[:, : self._now + 1] = first_frames[:, None]
@@ -79,30 +81,32 @@ class ChunkWriter:
         transitions = self._transitions()
         lanes = self._frames.reshape(envs, length, -1).view(np.uint8)
         chunk = Chunk.pack(lanes, transitions) if len(transitions) else None
-        steps = self._cut.steps
+        steps = self._config.steps
         self._frames[:, :-steps] = self._frames[:, steps:]
         self._rows[:, :-steps] = self._rows[:, steps:]
         self._now -= steps
         return chunk
 
     def _transitions(self) -> np.ndarray:
-        cut, rows = self._cut, self._rows.reshape(-1)
-        lane, step = np.nonzero(~self._rows["final"][:, self._context : self._context + cut.steps])
+        config, rows = self._config, self._rows.reshape(-1)
+        lane, step = np.nonzero(
+            ~self._rows["final"][:, self._context : self._context + config.steps]
+        )
         start = lane * self._rows.shape[1] + self._context + step
 
         end, reward, discount = start.copy(), np.zeros(len(start)), np.ones(len(start))
         going = np.ones(len(start), bool)
-        for _ in range(cut.n_step):
+        for _ in range(config.n_step):
             terminal = rows["terminal"][end]
             reward += going * discount * rows["reward"][end]
-            discount *= np.where(going, cut.gamma * ~terminal, 1.0)
+            discount *= np.where(going, config.gamma * ~terminal, 1.0)
             end += going
             going &= ~(terminal | rows["final"][end])
 
         out = np.empty(len(start), TRANSITION)
         out["frame"], out["span"], out["age"] = start, end - start, rows["age"][start]
         out["action"], out["reward"], out["discount"] = rows["action"][start], reward, discount
-        if cut.errors:
+        if config.errors:
             out["error"] = np.abs(reward + discount * rows["q_best"][end] - rows["q_taken"][start])
         else:
             out["error"] = np.nan

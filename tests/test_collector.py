@@ -12,7 +12,7 @@ from actors.envs import names
 from actors.envs.gymenv import GymEnv, shrink
 from actors.envs.spec import EnvError, EnvSpec
 from actors.envs.vector import AtariEnvs
-from actors.evaluation import Arena
+from actors.evaluation import EvalRunner
 
 
 def collect(env, steps, **values):
@@ -34,7 +34,7 @@ def collect(env, steps, **values):
         batch.reward[0, first],
         batch.discount[0, first],
         next_obs,
-    ), collector.report().episodes
+    ), collector.stats().episodes
 
 
 def test_a_truncation_bootstraps_from_the_last_observation():
@@ -118,7 +118,7 @@ def test_frames_equal_those_of_gymnasiums_wrappers():
 
 def test_a_policy_that_never_fires_ends_at_the_cap():
     spec = EnvSpec("Breakout", "atari", "breakout", pixels=True, step_limit=100)
-    score = Arena(spec).play(lambda obs: np.tile([1.0, 0, 0, 0], (len(obs), 1)), 3, seed=0)
+    score = EvalRunner(spec).play(lambda obs: np.tile([1.0, 0, 0, 0], (len(obs), 1)), 3, seed=0)
     assert (score.returns, score.capped) == ([0, 0, 0], 3)
     assert score.steps <= 300
     assert "108,000 frames" in names.find("Breakout").protocol
@@ -127,15 +127,15 @@ def test_a_policy_that_never_fires_ends_at_the_cap():
 def test_evaluation_does_not_favour_short_games():
     """Winning games of FrozenLake are the long ones; the best policy wins 74.02%."""
     best = np.eye(4)[[0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]]
-    arena = Arena(names.find("FrozenLake"))
-    means = [arena.play(lambda obs: obs[:, 0] @ best, 60, seed).mean for seed in range(25)]
+    runner = EvalRunner(names.find("FrozenLake"))
+    means = [runner.play(lambda obs: obs[:, 0] @ best, 60, seed).mean for seed in range(25)]
     assert np.mean(means) == pytest.approx(0.7402, abs=0.03)
 
 
 def test_an_evaluation_tells_how_long_its_longest_game_has_lasted():
     lengths = []
-    arena = Arena(plan_for("scripted:Ending-v0").collector.env)
-    arena.play(lambda obs: np.zeros((len(obs), 2)), 51, seed=0, cancelled=lengths.append)
+    runner = EvalRunner(plan_for("scripted:Ending-v0").collector.env)
+    runner.play(lambda obs: np.zeros((len(obs), 2)), 51, seed=0, cancelled=lengths.append)
     assert lengths[50:] == [0, 1, 2, 3] * 2  # fifty games side by side, then the last
 
 

@@ -1,4 +1,4 @@
-"""The chances of each action, against hand arithmetic."""
+"""The probabilities of each action, against hand arithmetic."""
 
 import itertools
 import math

@@ -178,8 +178,8 @@ def test_help_and_refusals_import_nothing_heavy(flags):
 )
 def test_a_map_however_it_was_typed(text):
     Path("lake.txt").write_bytes(text.encode())
-    request = resolve(Settings, {"env": "FrozenLake", "map": "lake.txt"}, None)
-    assert (request.env.map, request.spaces.states) == (["SFF", "FHF", "FFG"], 9)
+    config = resolve(Settings, {"env": "FrozenLake", "map": "lake.txt"}, None)
+    assert (config.env.map, config.spaces.states) == (["SFF", "FHF", "FFG"], 9)
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,7 @@ def test_the_target_network_is_copied_on_its_period_and_the_average_trails():
         heads.append(trainer.online.weights()["head.weight"])
     np.testing.assert_array_equal(trainer.target.weights()["head.weight"], heads[2])
     average = heads[0] / 8 + heads[1] / 8 + heads[2] / 4 + heads[3] / 2
-    np.testing.assert_allclose(trainer.acting.weights()["head.weight"], average, atol=1e-7)
+    np.testing.assert_allclose(trainer.ema.weights()["head.weight"], average, atol=1e-7)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -230,6 +230,6 @@ def test_the_textbook_presets_equal_a_naive_online_loop(preset):
         return after, reward, terminated, truncated
 
     env.step = play_and_learn
-    pulse = lockstep.advance()
-    assert pulse.learner.updates == pulse.replay.steps == 500
+    heartbeat = lockstep.advance()
+    assert heartbeat.learner.updates == heartbeat.replay.steps == 500
     assert_same(lockstep.trainer.online)

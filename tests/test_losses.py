@@ -23,9 +23,11 @@ def test_greedy_targets_take_the_value_from_one_network_and_the_choice_from_the_
 
 
 def test_a_greedy_target_moves_the_whole_distribution():
-    returns, chances = tensor([[[0.0, 8.0]] * 2]), tensor([[[0.5, 0.5], [0.25, 0.75]]])
-    target = targets.greedy_target(tensor([1.0]), tensor([0.5]), returns, chances, tensor([[4, 6]]))
-    assert (target.returns.tolist(), target.chances.tolist()) == ([[1, 5]], [[0.25, 0.75]])
+    returns, probabilities = tensor([[[0.0, 8.0]] * 2]), tensor([[[0.5, 0.5], [0.25, 0.75]]])
+    target = targets.greedy_target(
+        tensor([1.0]), tensor([0.5]), returns, probabilities, tensor([[4, 6]])
+    )
+    assert (target.returns.tolist(), target.probabilities.tolist()) == ([[1, 5]], [[0.25, 0.75]])
 
 
 def test_munchausen():
@@ -39,11 +41,11 @@ def test_munchausen():
 
 
 def test_a_soft_target_mixes_histograms():
-    returns, chances = tensor([[[0.0, 8.0]] * 2]), tensor([[[1.0, 0.0], [0.5, 0.5]]])
+    returns, probabilities = tensor([[[0.0, 8.0]] * 2]), tensor([[[1.0, 0.0], [0.5, 0.5]]])
     q = tensor([[0.0, math.log(3)]])
-    target = targets.soft_target(tensor([0.0]), tensor([1.0]), returns, chances, q, 1.0)
+    target = targets.soft_target(tensor([0.0]), tensor([1.0]), returns, probabilities, q, 1.0)
     entropy = 0.25 * math.log(4) + 0.75 * math.log(4 / 3)
-    assert target.chances[0].tolist() == pytest.approx([0.625, 0.375])
+    assert target.probabilities[0].tolist() == pytest.approx([0.625, 0.375])
     assert target.returns[0].tolist() == pytest.approx([entropy, 8 + entropy])
 
 

@@ -14,11 +14,11 @@ from support import ROOMY, plan_for, summary
 import qfleet
 from learner import encoders, hardware, losses
 from learner.inference import Inference
-from learner.report import LearnerReport
 from learner.settings import LearnerSettings
 from learner.spec import SHAPES
-from qfleet.backends.protocol import Pulse
-from qfleet.monitoring.diagnostics import Gauges
+from learner.stats import LearnerStats
+from qfleet.backends.protocol import Heartbeat
+from qfleet.monitoring.diagnostics import Diagnostics
 from replay.store import ReplayStatus
 
 QUICK = ["--deterministic", "--eval.episodes", 10, "--step-limit", 20, "--actor.envs", 2]
@@ -70,10 +70,10 @@ def test_distributional_heads_recover_a_known_distribution(loss):
     )
     policy = qfleet.load(result.run_dir, latest=True)
     network = Inference(policy.network, policy.weights).network
-    returns, chances = network.distribution(network.outputs(torch.eye(3)[:1])[0])
-    for value, chance in {0: 9 / 16, 20: 3 / 16, 40: 3 / 16, 60: 1 / 16}.items():
-        near = (chances * ((returns - value).abs() < 7)).sum(dim=1)
-        assert near.tolist() == pytest.approx([chance] * 2, abs=0.05)
+    returns, probabilities = network.distribution(network.outputs(torch.eye(3)[:1])[0])
+    for value, probability in {0: 9 / 16, 20: 3 / 16, 40: 3 / 16, 60: 1 / 16}.items():
+        near = (probabilities * ((returns - value).abs() < 7)).sum(dim=1)
+        assert near.tolist() == pytest.approx([probability] * 2, abs=0.05)
     assert policy.q_values(0) == pytest.approx([15, 15], abs=1.5)
 
 
@@ -97,9 +97,11 @@ def test_a_combination_that_makes_no_sense_is_refused_by_name(env, values, named
 
 @pytest.mark.parametrize(("loss", "warns"), [("c51", True), ("quantile", False)])
 def test_the_progress_line_says_when_values_outgrow_the_bins(loss, warns):
-    gauges = Gauges(plan_for("CartPole", learner={"loss": loss, "max_value": 10}).settings)
-    gauges.add(Pulse(ReplayStatus(), LearnerReport(1, 1, loss=0.0, q_value=-9.5)))
-    assert ("learner.max_value" in gauges.holdup(rewarded=True)) == warns
+    diagnostics = Diagnostics(
+        plan_for("CartPole", learner={"loss": loss, "max_value": 10}).settings
+    )
+    diagnostics.add(Heartbeat(ReplayStatus(), LearnerStats(1, 1, loss=0.0, q_value=-9.5)))
+    assert ("learner.max_value" in diagnostics.bottleneck(rewarded=True)) == warns
 
 
 def test_each_name_in_the_settings_has_its_code_and_no_other_has():
@@ -115,6 +117,6 @@ def test_a_gpu_gets_its_own_preset_and_the_cores(monkeypatch):
     plan = plan_for("Pong", machine=dataclasses.replace(ROOMY, cores=16))
     assert (plan.settings.learner.batch_size, plan.actors) == (512, 13)
     assert not plan.settings.learner.cuda_graph
-    assert plan.trainer.table_slots(80 * 10**9) > plan.settings.replay.capacity
-    assert plan.trainer.table_slots(4 * 10**9) * 84**2 < 4 * 10**9
+    assert plan.trainer.cache_slots(80 * 10**9) > plan.settings.replay.capacity
+    assert plan.trainer.cache_slots(4 * 10**9) * 84**2 < 4 * 10**9
     assert plan_for("Pong", device="cpu").settings.learner.network == "compact"

@@ -6,30 +6,30 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from learner.frame_cache import FrameTable
-from replay.batch import Feedback
+from learner.frame_cache import FrameCache
+from replay.batch import PriorityUpdate
 from replay.buffer import Buffer
-from replay.cache_index import Ledger
-from replay.chunk import Layout
+from replay.cache_index import FrameCacheIndex
+from replay.chunk import ObservationSpec
 from replay.limiter import Limiter
 from replay.settings import ReplaySettings
 from replay.store import Store
 from replay.sumtree import SumTree
-from replay.writer import ChunkWriter, Cut
+from replay.writer import ChunkWriter, WriterConfig
 
 
 class Player:
     """Plays made-up games into a writer, and keeps them whole. Each step's action is unique."""
 
-    def __init__(self, layout, cut, envs, seed, ending=0.2):
-        self.layout, self.cut, self.ending = layout, cut, ending
+    def __init__(self, obs_spec, cut, envs, seed, ending=0.2):
+        self.obs_spec, self.cut, self.ending = obs_spec, cut, ending
         self.rng, self.next_action = np.random.default_rng(seed), seed * 1_000_000
         self.games = [self.new_game() for _ in range(envs)]
         self.steps = {}  # action: (game, time)
-        self.writer = ChunkWriter(layout, cut, self.frames())
+        self.writer = ChunkWriter(obs_spec, cut, self.frames())
 
     def frame(self):
-        return self.rng.integers(1, 256, self.layout.shape).astype(self.layout.dtype)
+        return self.rng.integers(1, 256, self.obs_spec.shape).astype(self.obs_spec.dtype)
 
     def new_game(self):
         return {"frames": [self.frame()], "rewards": [], "terminal": [], "q": [], "over": False}
@@ -60,8 +60,8 @@ class Player:
                 return chunk
 
     def stack(self, game, time):
-        padding = [np.zeros_like(game["frames"][0])] * self.layout.stack
-        return (padding + game["frames"][: time + 1])[-self.layout.stack :]
+        padding = [np.zeros_like(game["frames"][0])] * self.obs_spec.stack
+        return (padding + game["frames"][: time + 1])[-self.obs_spec.stack :]
 
     def naive(self, action):
         """The stack, return, discount, next stack and TD error of a step."""
@@ -78,13 +78,13 @@ class Player:
         return self.stack(game, time), total, discount, self.stack(game, end), error
 
 
-def holder(layout, slots):
-    """A learner's table of frames, and the replay's ledger of it."""
-    return FrameTable(layout, slots, 16, torch.device("cpu")), Ledger(slots)
+def holder(obs_spec, slots):
+    """A learner's table of frames, and the replay's cache_index of it."""
+    return FrameCache(obs_spec, slots, 16, torch.device("cpu")), FrameCacheIndex(slots)
 
 
-def check_against_naive(buffer, players, inserted, table, ledger):
-    table.load(batches := buffer.sample(2, 16, ledger))
+def check_against_naive(buffer, players, inserted, table, cache_index):
+    table.load(batches := buffer.sample(2, 16, cache_index))
     for index in np.ndindex(batches.action.shape):
         action = batches.action[index]
         assert action == inserted[batches.ids[index]]
@@ -96,10 +96,10 @@ def check_against_naive(buffer, players, inserted, table, ledger):
         assert batches.discount[index] == pytest.approx(discount)
 
 
-def fill_and_check(layout, cut, envs, actors, capacity, alpha, seed, slots=0):
-    held = holder(layout, slots)
-    buffer = Buffer(ReplaySettings(capacity=capacity, priority_alpha=alpha), layout, seed)
-    players = [Player(layout, cut, envs, index) for index in range(actors)]
+def fill_and_check(obs_spec, cut, envs, actors, capacity, alpha, seed, slots=0):
+    held = holder(obs_spec, slots)
+    buffer = Buffer(ReplaySettings(capacity=capacity, priority_alpha=alpha), obs_spec, seed)
+    players = [Player(obs_spec, cut, envs, index) for index in range(actors)]
     rng, inserted = np.random.default_rng(seed), []
     while len(inserted) < 3 * capacity:
         chunk = players[rng.integers(actors)].chunk()
@@ -115,9 +115,15 @@ def fill_and_check(layout, cut, envs, actors, capacity, alpha, seed, slots=0):
 
 
 @given(
-    layout=st.sampled_from([Layout((3, 2), "uint8", 4), Layout((5,), "float32", 1)]),
+    obs_spec=st.sampled_from(
+        [ObservationSpec((3, 2), "uint8", 4), ObservationSpec((5,), "float32", 1)]
+    ),
     cut=st.builds(
-        Cut, st.integers(1, 9), st.integers(1, 6), st.sampled_from([0.5, 1.0]), st.booleans()
+        WriterConfig,
+        st.integers(1, 9),
+        st.integers(1, 6),
+        st.sampled_from([0.5, 1.0]),
+        st.booleans(),
     ),
     envs=st.integers(1, 3),
     actors=st.integers(1, 3),
@@ -126,16 +132,18 @@ def fill_and_check(layout, cut, envs, actors, capacity, alpha, seed, slots=0):
     seed=st.integers(0, 1000),
     slots=st.integers(0, 200),
 )
-def test_samples_equal_a_naive_buffers(layout, cut, envs, actors, capacity, alpha, seed, slots):
-    fill_and_check(layout, cut, envs, actors, capacity, alpha, seed, slots)
+def test_samples_equal_a_naive_buffers(obs_spec, cut, envs, actors, capacity, alpha, seed, slots):
+    fill_and_check(obs_spec, cut, envs, actors, capacity, alpha, seed, slots)
 
 
 def test_windows_are_whole_across_chunks_of_interleaved_actors():
-    fill_and_check(Layout((2, 2), "uint8", 4), Cut(7, 5, 0.9), 1, 2, 200, 0, seed=0)
+    fill_and_check(
+        ObservationSpec((2, 2), "uint8", 4), WriterConfig(7, 5, 0.9), 1, 2, 200, 0, seed=0
+    )
 
 
 def test_actors_errors_equal_naive_ones():
-    player = Player(TINY, Cut(7, 3, 0.9, errors=True), 2, seed=0)
+    player = Player(TINY, WriterConfig(7, 3, 0.9, errors=True), 2, seed=0)
     for _ in range(5):
         for transition in player.chunk().transitions:
             assert transition["error"] == pytest.approx(
@@ -143,11 +151,11 @@ def test_actors_errors_equal_naive_ones():
             )
 
 
-TINY = Layout((2,), "uint8", 1)
+TINY = ObservationSpec((2,), "uint8", 1)
 
 
-def endless(steps, layout=TINY):
-    return Player(layout, Cut(steps, 1, 0.9), envs=1, seed=0, ending=0)
+def endless(steps, obs_spec=TINY):
+    return Player(obs_spec, WriterConfig(steps, 1, 0.9), envs=1, seed=0, ending=0)
 
 
 def prioritised(capacity, **more):
@@ -156,10 +164,10 @@ def prioritised(capacity, **more):
 
 
 def test_each_frame_travels_once_to_a_learner_that_has_room():
-    buffer, player, ledger, sent = prioritised(500), endless(8), Ledger(1000), []
+    buffer, player, cache_index, sent = prioritised(500), endless(8), FrameCacheIndex(1000), []
     for _ in range(200):
         buffer.add(chunk := player.chunk())
-        batches = buffer.sample(1, 32, ledger)
+        batches = buffer.sample(1, 32, cache_index)
         assert [each for _, each in batches.chunks] == [chunk]
         sent.append(len(batches.frames))
     assert set(sent) == {1}  # the padding
@@ -170,10 +178,10 @@ def test_a_learner_catches_up_with_a_restored_buffer_in_parts():
     for _ in range(400):
         buffer.add(chunk := player.chunk())
         inserted += chunk.transitions["action"].tolist()
-    table, ledger = holder(TINY, 50_000)
+    table, cache_index = holder(TINY, 50_000)
     for _ in range(3):
-        check_against_naive(buffer, [player], inserted, table, ledger)
-    last = buffer.sample(1, 1000, ledger)
+        check_against_naive(buffer, [player], inserted, table, cache_index)
+    last = buffer.sample(1, 1000, cache_index)
     assert (len(last.chunks), len(last.frames)) == (0, 1)
 
 
@@ -182,14 +190,14 @@ def test_a_late_priority_update_leaves_new_transitions_alone():
     buffer.add(player.chunk())
     ids = buffer.sample(1, 64).ids.flatten()
     buffer.add(player.chunk())
-    buffer.update(Feedback(ids, np.full(64, 50.0)))
+    buffer.update(PriorityUpdate(ids, np.full(64, 50.0)))
     assert buffer.state().priorities.tolist() == [1.0] * 64
 
 
 def test_draws_and_weights_follow_priorities():
     buffer = prioritised(4)
     buffer.add(endless(4).chunk())
-    buffer.update(Feedback(np.arange(4), np.array([1.0, 4.0, 4.0, 16.0]) - 0.001))
+    buffer.update(PriorityUpdate(np.arange(4), np.array([1.0, 4.0, 4.0, 16.0]) - 0.001))
     batches = buffer.sample(1, 2500)
     assert np.bincount(batches.ids[0]) == pytest.approx([100, 400, 400, 1600], abs=2)
     np.testing.assert_allclose(
@@ -212,15 +220,15 @@ def test_the_sum_tree_equals_a_cumulative_sum(size, seed):
 
 @pytest.mark.parametrize("alpha", [0, 1])
 def test_frames_that_do_not_compress_stay_within_the_memory_budget(alpha):
-    layout = Layout((84, 84), "uint8", 4)
+    obs_spec = ObservationSpec((84, 84), "uint8", 4)
     settings = ReplaySettings(capacity=10_000, memory_gb=0.002, priority_alpha=alpha)
-    buffer, player, inserted = Buffer(settings, layout, 0), endless(32, layout), []
+    buffer, player, inserted = Buffer(settings, obs_spec, 0), endless(32, obs_spec), []
     for _ in range(30):
         buffer.add(chunk := player.chunk())
         inserted += chunk.transitions["action"].tolist()
         assert buffer.nbytes <= 2_000_000
     assert 100 < len(buffer) < 2_000_000 / 84**2
-    check_against_naive(buffer, [player], inserted, *holder(layout, 100))
+    check_against_naive(buffer, [player], inserted, *holder(obs_spec, 100))
 
 
 @pytest.mark.parametrize("capacity", [20, 50, 500])
@@ -228,7 +236,7 @@ def test_a_restored_buffer_keeps_the_newest_with_their_priorities(capacity):
     buffer, player = prioritised(50), endless(8)
     for _ in range(10):
         buffer.add(player.chunk())
-    buffer.update(Feedback(np.arange(30, 80), np.arange(30.0, 80)))
+    buffer.update(PriorityUpdate(np.arange(30, 80), np.arange(30.0, 80)))
     twin = prioritised(capacity)
     twin.restore(buffer.state())
     assert twin.state().priorities == pytest.approx(np.arange(30, 80)[-capacity:] + 0.001)

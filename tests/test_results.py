@@ -72,7 +72,7 @@ def test_a_cut_off_policy_file_is_one_clear_error(command):
     table("run")
     Path("run/best.safetensors").write_bytes(Path("run/best.safetensors").read_bytes()[:-9])
     assert "best.safetensors is damaged" in command("eval", "run", status=2)
-    assert "over 1,000 games" in command("eval", "run", "--latest")
+    assert "over 1,000 episodes" in command("eval", "run", "--latest")
 
 
 def test_a_run_cannot_import_code_that_came_with_it(command, monkeypatch):

@@ -5,15 +5,15 @@ import time
 import pytest
 
 from qfleet.config.schema import Settings
-from qfleet.training.progress import Tally
-from qfleet.training.scheduler import Schedule
+from qfleet.training.progress import ProgressTracker
+from qfleet.training.scheduler import EvalScheduler
 
 
 def schedule_of(cores=None, **values):
     settings = Settings(env="any", eval={"period": 1000}, **values)
-    tally = Tally(settings, time.monotonic())
+    tally = ProgressTracker(settings, time.monotonic())
     tally.add([(0, 1)])
-    return Schedule(settings, tally, cores), tally
+    return EvalScheduler(settings, tally, cores), tally
 
 
 @pytest.mark.parametrize(

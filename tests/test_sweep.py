@@ -91,14 +91,14 @@ def test_a_bad_sweep_is_refused_before_any_run(words, named, command):
 
 
 @pytest.mark.parametrize(
-    ("flags", "gb", "seats"), [({}, 64, 8), ({"deterministic": []}, 64, 16), ({}, 10, 3)]
+    ("flags", "gb", "slots"), [({}, 64, 8), ({"deterministic": []}, 64, 16), ({}, 10, 3)]
 )
-def test_as_many_run_at_once_as_cores_and_memory_allow(flags, gb, seats, monkeypatch):
+def test_as_many_run_at_once_as_cores_and_memory_allow(flags, gb, slots, monkeypatch):
     for name, value in Machine(16, gb * 10**9, 10**10, 0).as_environment().items():
         monkeypatch.setenv(name, value)
     axes = {"env": ["Pong"], "device": ["cpu"], "seed": list(map(str, range(20)))}
     fitted = allocation.fit(grid.expand(axes | flags), None)
-    assert (fitted.seats, fitted.share.cores) == (seats, 16 // seats)
+    assert (fitted.slots, fitted.share.cores) == (slots, 16 // slots)
 
 
 def test_a_report_compares_settings_over_games_by_hand(command):

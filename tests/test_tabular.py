@@ -12,7 +12,7 @@ from support import summary
 import qfleet
 from actors.envs.exact import Model
 from actors.envs.solver import Solver
-from actors.evaluation import Arena
+from actors.evaluation import EvalRunner
 from benchmarks.common import rows
 from learner.settings import TabularSettings
 from learner.tabular import Table
@@ -140,7 +140,7 @@ def test_the_chance_from_pixels_equals_games_played():
     def arbitrary(obs):  # depends on every frame of the stack
         return np.eye(4)[obs.reshape(len(obs), -1).sum(axis=1) % 3 + 1]
 
-    played = Arena(env).play(arbitrary, 600, seed=0)
+    played = EvalRunner(env).play(arbitrary, 600, seed=0)
     exact = Solver.of(env, 0.99).measure(arbitrary)["success_probability"]
     assert 0.1 < exact < 0.9
     assert played.mean == pytest.approx(exact, abs=3 * played.standard_error)

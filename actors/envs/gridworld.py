@@ -12,7 +12,7 @@ _CELL = 96  # pixels
 
 
 class GridWorld(gym.Env[Any, Any]):
-    """States 0 to 5 are s1 to s6. A game starts anywhere but in the goal."""
+    """States 0 to 5 are s1 to s6. An episode starts anywhere but in the goal."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 2}  # noqa: RUF012
 

@@ -14,7 +14,7 @@ from PIL import Image
 
 from actors.envs import gridworld
 from actors.envs.spec import DEFAULT_STEP_LIMIT, PIXELS, SIZE, EnvError, EnvSpec, Spaces
-from replay.chunk import Layout
+from replay.chunk import ObservationSpec
 
 Env = gym.Env[Any, Any]
 
@@ -83,18 +83,18 @@ class GymEnv:
         states = math.prod(map(len, self._ranges)) if self._ranges else None
         self.frame: Callable[[Any], np.ndarray]
         if _is_image(space):
-            self.frame, layout = shrink, PIXELS
+            self.frame, obs_spec = shrink, PIXELS
         elif spec.pixels:
             if env.render_mode != "rgb_array":
                 raise EnvError(f"{spec.name} does not render to rgb_array, so it has no pixels.")
             self._lake = (spec.id, *(spec.map or ())) if spec.kind == "lake" else None
-            self.frame, layout = self._rendered, PIXELS
+            self.frame, obs_spec = self._rendered, PIXELS
         elif states and states <= MAX_ONE_HOT:
-            self.frame, layout = self._one_hot, Layout((states,), "float32", stack=1)
+            self.frame, obs_spec = self._one_hot, ObservationSpec((states,), "float32", stack=1)
         else:
             self.frame = lambda obs: np.asarray(gym.spaces.flatten(space, obs))
-            layout = Layout((gym.spaces.flatdim(space),), "float32", stack=1)
-        self.spaces = Spaces(layout, actions, states)
+            obs_spec = ObservationSpec((gym.spaces.flatdim(space),), "float32", stack=1)
+        self.spaces = Spaces(obs_spec, actions, states)
 
     def reset(self, seed: int | None = None) -> Any:
         return self.env.reset(seed=seed)[0]
@@ -123,7 +123,7 @@ class GymEnv:
         return frame
 
     def _one_hot(self, obs: Any) -> np.ndarray:
-        row = np.zeros(self.spaces.layout.shape, np.float32)
+        row = np.zeros(self.spaces.obs_spec.shape, np.float32)
         row[self.state(obs)] = 1
         return row
 
@@ -139,7 +139,7 @@ def _ranges(space: gym.Space[Any]) -> list[range]:
 
 
 @contextlib.contextmanager
-def blaming(what: str) -> Iterator[None]:
+def as_env_error(what: str) -> Iterator[None]:
     try:
         yield
     except EnvError:
@@ -150,9 +150,9 @@ def blaming(what: str) -> Iterator[None]:
 
 def probe(spec: EnvSpec) -> tuple[EnvSpec, Spaces]:
     """Try the environment once, and fill in what its spec left to it."""
-    with blaming(f"{spec.name} failed to start"):
+    with as_env_error(f"{spec.name} failed to start"):
         env = GymEnv(spec)
         with env.env:
             env.frame(env.reset(seed=0))
-    pixels = env.spaces.layout == PIXELS
+    pixels = env.spaces.obs_spec == PIXELS
     return dataclasses.replace(spec, step_limit=env.step_limit, pixels=pixels), env.spaces

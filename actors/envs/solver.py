@@ -11,7 +11,7 @@ from actors.envs.gymenv import GymEnv
 from actors.envs.spec import STACK, EnvSpec
 
 QFunction = Callable[[np.ndarray], np.ndarray]
-_RESETS = 1000  # to estimate where games start, if the environment does not say
+_RESETS = 1000  # to estimate where episodes start, if the environment does not say
 _BATCH = 256
 
 
@@ -20,16 +20,16 @@ class Solver:
 
     def __init__(self, spec: EnvSpec, env: GymEnv, gamma: float, hole_penalty: float) -> None:
         self._spec, self._env, self._gamma = spec, env, gamma
-        self._game = cast(Any, env.env.unwrapped)
-        start = getattr(self._game, "initial_state_distrib", None)
+        self._unwrapped = cast(Any, env.env.unwrapped)
+        start = getattr(self._unwrapped, "initial_state_distrib", None)
         if start is None:
             starts = [env.reset(seed) for seed in range(_RESETS)]
-            start = np.bincount(starts, minlength=len(self._game.P)) / _RESETS
+            start = np.bincount(starts, minlength=len(self._unwrapped.P)) / _RESETS
         outcomes: list[Any] = [
             (state, action, *outcome)
             for state in range(len(start))
             for action in range(env.spaces.actions)
-            for outcome in self._game.P[state][action]
+            for outcome in self._unwrapped.P[state][action]
         ]
         self._model = model = Model.build(start, env.spaces.actions, outcomes)
         self._best = model.value(1.0, horizon=env.step_limit)
@@ -43,8 +43,8 @@ class Solver:
         if spec.kind == "atari" or (spec.pixels and spec.kind != "lake"):
             return None
         env = GymEnv(spec)
-        table = getattr(env.env.unwrapped, "P", None)
-        if isinstance(table, dict | list) and len(table) == env.spaces.states:
+        transitions = getattr(env.env.unwrapped, "P", None)
+        if isinstance(transitions, dict | list) and len(transitions) == env.spaces.states:
             return cls(spec, env, gamma, hole_penalty)
         env.env.close()
         return None
@@ -52,18 +52,18 @@ class Solver:
     @property
     def grid(self) -> list[str] | None:
         """The rows of a grid whose cells are the states, with FrozenLake's letters and moves."""
-        desc = getattr(self._game, "desc", None)
+        desc = getattr(self._unwrapped, "desc", None)
         if self._spec.pixels or not isinstance(desc, np.ndarray) or desc.size != len(self._true_q):
             return None
         return [row.tobytes().decode() for row in desc]
 
-    def table(self, q_function: QFunction) -> np.ndarray:
+    def q_values(self, q_function: QFunction) -> np.ndarray:
         """The Q-values of every state, [states, actions]."""
         return q_function(np.eye(len(self._true_q), dtype=np.float32))
 
-    def q_error(self, table: np.ndarray) -> float:
+    def q_error(self, q_values: np.ndarray) -> float:
         """The largest difference from the true Q-values, over the states that can be reached."""
-        return float(np.abs(table - self._true_q)[self._reachable].max())
+        return float(np.abs(q_values - self._true_q)[self._reachable].max())
 
     def measure(self, q_function: QFunction) -> dict[str, float]:
         """The greedy policy's returns beside the best possible, and the largest Q error."""
@@ -72,7 +72,7 @@ class Solver:
             model = self._history_model(q_function)
             policy = np.zeros(len(model.start), np.int64)
         else:
-            model, q = self._model, self.table(q_function)
+            model, q = self._model, self.q_values(q_function)
             policy = q.argmax(axis=1)
             figures["q_error"] = self.q_error(q)
         returns = model.returns(policy, self._gamma, self._env.step_limit)
@@ -96,8 +96,8 @@ class Solver:
 
         def frame(view: tuple[int, int | None] | None) -> np.ndarray:
             if view is None:
-                return np.zeros(self._env.spaces.layout.shape, np.uint8)
-            self._game.s, self._game.lastaction = view
+                return np.zeros(self._env.spaces.obs_spec.shape, np.uint8)
+            self._unwrapped.s, self._unwrapped.lastaction = view
             return self._env.frame(view[0])
 
         starts = np.flatnonzero(self._model.start).tolist()
@@ -108,7 +108,7 @@ class Solver:
         while batch := stacks[done : done + _BATCH]:
             shown = np.array([[frame(view) for view in stack] for stack in batch])
             for stack, action in zip(batch, q_function(shown).argmax(axis=1).tolist(), strict=True):
-                for probability, state, reward, over in self._game.P[stack[-1][0]][action]:
+                for probability, state, reward, over in self._unwrapped.P[stack[-1][0]][action]:
                     after = stack if over else (*stack[1:], (state, action))
                     if numbers.setdefault(after, len(stacks)) == len(stacks):
                         stacks.append(after)

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from replay.chunk import Layout
+from replay.chunk import ObservationSpec
 
 SIZE, STACK = 84, 4
-PIXELS = Layout((SIZE, SIZE), "uint8", STACK)
+PIXELS = ObservationSpec((SIZE, SIZE), "uint8", STACK)
 
 # The classic Atari protocol.
 FRAME_SKIP, NOOP_MAX, MAX_FRAMES = 4, 30, 108_000
@@ -38,7 +38,7 @@ class EnvSpec:
 
     @property
     def protocol(self) -> str:
-        """Everything besides the policy and the game's name that a score depends on."""
+        """Everything besides the policy and the environment's name that a score depends on."""
         if self.kind == "atari":
             sticky = f"sticky actions {self.sticky:g}" if self.sticky else "no sticky actions"
             frames = (self.step_limit or DEFAULT_STEP_LIMIT) * FRAME_SKIP
@@ -58,16 +58,16 @@ class EnvSpec:
 class Spaces:
     """What an environment turned out to show and take."""
 
-    layout: Layout
+    obs_spec: ObservationSpec
     actions: int
     states: int | None = None  # how many, where they are discrete
 
     @property
     def one_hot(self) -> bool:
-        return self.layout.shape == (self.states,)
+        return self.obs_spec.shape == (self.states,)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """An observation's shape: [stack, height, width] or [features]."""
-        layout = self.layout
-        return (layout.stack, *layout.shape) if layout.stack > 1 else layout.shape
+        obs_spec = self.obs_spec
+        return (obs_spec.stack, *obs_spec.shape) if obs_spec.stack > 1 else obs_spec.shape

@@ -1,6 +1,6 @@
 """Batches of environments behind one interface.
 
-The step after an ending ignores its action and starts a new game. Rewards are the game's own, and
+The step after an ending ignores its action and starts a new episode. Rewards are unclipped, and
 a new stack is padded with zeros.
 """
 
@@ -47,7 +47,7 @@ class Envs(Protocol):
 
 class AtariEnvs:
     def __init__(self, spec: EnvSpec, count: int, threads: int = 1, colour: bool = False) -> None:
-        """`colour` shows the whole screen in place of the network's frames, in the same game."""
+        """`colour` shows the whole screen instead of the network's frames, in the same episode."""
         ALEInterface.setLoggerMode(LoggerMode.Error)
         height, width = (210, 160) if colour else (SIZE, SIZE)
         self._env = AtariVectorEnv(
@@ -93,8 +93,8 @@ class GymEnvs:
     def __init__(self, spec: EnvSpec, count: int, render: bool = False) -> None:
         self.envs = [gymenv.GymEnv(spec, render) for _ in range(count)]
         self.spaces = self.envs[0].spaces
-        layout = self.spaces.layout
-        self._obs = np.zeros((count, layout.stack, *layout.shape), layout.dtype)
+        obs_spec = self.spaces.obs_spec
+        self._obs = np.zeros((count, obs_spec.stack, *obs_spec.shape), obs_spec.dtype)
         self._ended = [False] * count
         self._actions: list[int] = []
 

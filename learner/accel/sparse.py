@@ -1,11 +1,11 @@
-"""Convolutions that are computed only where pictures differ from one another.
+"""Convolutions that are computed only where images differ from one another.
 
-Most of a game's screen is the same in every picture of a batch. So one reference picture goes
-through the layers whole, and each other picture only at the places whose receptive field differs
+Most of a game's screen is the same in every image of a batch. So one reference image goes
+through the layers whole, and each other image only at the places whose receptive field differs
 from it. Values and gradients are those of the plain convolutions, up to rounding.
 
-A layer's activations are a table with a row for each place computed, the reference's first, and
-a map [places, B] of the row that each picture has at each place.
+A layer's activations are a matrix with a row for each place computed, the reference's first, and
+a map [places, B] of the row that each image has at each place.
 """
 
 import functools
@@ -19,7 +19,7 @@ from torch import Tensor
 from learner.accel.elu import elu_
 
 CELL = 4  # pixels: the first layer's stride, and the bytes that are compared as one word
-_MOST_WORK = 0.8  # of the plain convolutions' products; past that, they are the faster
+_MOST_WORK = 0.8  # of the plain convolutions' multiply-adds; past that, they are the faster
 _ROUND = 32  # rows come in few counts, since bf16 kernels are compiled for each shape
 
 Linear = Callable[[Tensor, Tensor, Tensor], Tensor]  # as torch.nn.functional.linear
@@ -32,22 +32,22 @@ class Layer(NamedTuple):
 
 
 class _Rows(torch.autograd.Function):
-    """table[rows], whose gradient is summed in fp32: a reference's row has thousands of terms."""
+    """matrix[rows], whose gradient is summed in fp32: a reference's row has thousands of terms."""
 
     @staticmethod
-    def forward(ctx: Any, table: Tensor, rows: Tensor) -> Tensor:
-        ctx.rows, ctx.shape = rows, table.shape
-        return table.index_select(0, rows)
+    def forward(ctx: Any, matrix: Tensor, rows: Tensor) -> Tensor:
+        ctx.rows, ctx.shape = rows, matrix.shape
+        return matrix.index_select(0, rows)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return torch.zeros(ctx.shape).index_add_(0, ctx.rows, gradient.float()), None
 
 
-def _gather(table: Tensor, rows: np.ndarray) -> Tensor:
+def _gather(matrix: Tensor, rows: np.ndarray) -> Tensor:
     """[N, K] rows of [R, C], as [N, K * C]."""
     flat = torch.from_numpy(rows.ravel())
-    picked = _Rows.apply(table, flat) if table.requires_grad else table.index_select(0, flat)  # type: ignore[no-untyped-call]
+    picked = _Rows.apply(matrix, flat) if matrix.requires_grad else matrix.index_select(0, flat)  # type: ignore[no-untyped-call]
     return picked.view(len(rows), -1)
 
 
@@ -67,7 +67,7 @@ def _cell_words(stack: int, height: int, width: int) -> np.ndarray:
 
 
 def _reference(frames: np.ndarray) -> np.ndarray:
-    """Nearly the median of nine of `frames`. Any picture would be right; this one is cheap."""
+    """Nearly the median of nine of `frames`. Any image would be right; this one is cheap."""
     picked = frames[np.arange(9) * len(frames) // 9]
     while len(picked) > 1:
         a, b, c = picked.reshape(3, -1, *frames.shape[1:])
@@ -76,7 +76,7 @@ def _reference(frames: np.ndarray) -> np.ndarray:
 
 
 def _number(changed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Give a row to each true entry of [places, B]. Returns the map, and the place and picture
+    """Give a row to each true entry of [places, B]. Returns the map, and the place and image
     of each row after the reference's."""
     places, batch = changed.shape
     found = np.flatnonzero(changed)
@@ -111,7 +111,7 @@ def convolve(
 ) -> Tensor | None:
     """The last layer's ELU [B, height * width * filters] for uint8 `obs` [B, S, H, W].
 
-    `background` [H, W, S] is taken off the pixels. None if the pictures have too little in common.
+    `background` [H, W, S] is taken off the pixels. None if the images have too little in common.
     """
     batch, stack, height, width = obs.shape
     words, reference = obs.view(np.uint32), _reference(obs[:, -1]).view(np.uint32)
@@ -134,18 +134,18 @@ def convolve(
     if work > _MOST_WORK * plain_work:
         return None
 
-    rows, place, picture = _number(changes[0])
+    rows, place, image = _number(changes[0])
     at = _cell_words(stack, height, width)
-    theirs = words.take(at[place] + picture[:, None] * at.size)
+    theirs = words.take(at[place] + image[:, None] * at.size)
     cells = np.concatenate([np.tile(reference.take(at[:, :CELL]), stack), theirs])
     shown = torch.from_numpy(np.concatenate([np.arange(len(at)), place]))
-    table = behind.reshape(len(at), -1).index_select(0, shown).neg_()
-    table += torch.from_numpy(cells.view(np.uint8))
+    matrix = behind.reshape(len(at), -1).index_select(0, shown).neg_()
+    matrix += torch.from_numpy(cells.view(np.uint8))
 
     for (weight, bias, _), window, changed in zip(layers, windows, changes[1:], strict=True):
         if len(window) < len(rows):  # otherwise each place has one below it, in the same row
-            below, (rows, place, picture) = rows, _number(changed)
-            under = below.take(window[place] * batch + picture[:, None])
-            table = _gather(table, np.concatenate([window, under]))
-        table = elu_(linear(table, weight.flatten(1), bias))
-    return _gather(table, rows.T)
+            below, (rows, place, image) = rows, _number(changed)
+            under = below.take(window[place] * batch + image[:, None])
+            matrix = _gather(matrix, np.concatenate([window, under]))
+        matrix = elu_(linear(matrix, weight.flatten(1), bias))
+    return _gather(matrix, rows.T)

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from learner.hardware import use_threads
 
-_WORTH_HANDING_OVER = 20_000_000  # products
+_WORTH_HANDING_OVER = 20_000_000  # multiply-adds
 
 
 class Helpers:

@@ -1,7 +1,7 @@
 """Starts the roles as Ray actors, keeps them working, and replaces actors that die or hang.
 
 Each role works in short calls, two queued at a time, so it never waits for the driver, each reply
-is a heartbeat, and requests for weights or state slip in between.
+is a heartbeat, and configs for weights or state slip in between.
 """
 
 import contextlib
@@ -17,11 +17,11 @@ import ray
 from ray.exceptions import ActorDiedError, GetTimeoutError, RayError, RayTaskError
 
 from actors.service import ActorService
-from learner.report import LearnerReport
 from learner.service import LearnerService
 from learner.spec import Weights
+from learner.stats import LearnerStats
 from qfleet.backends.placement import ClusterPlacement, LocalPlacement
-from qfleet.backends.protocol import CrewLost, Pulse
+from qfleet.backends.protocol import BackendLost, Heartbeat
 from qfleet.errors import RunFailed
 from qfleet.planning.plan import Plan
 from qfleet.storage.checkpoints import Snapshot
@@ -68,7 +68,7 @@ class Fleet:
         self._replay: Any = None
         self._learner: _Worker | None = None
         self._actors: list[_Worker] = []
-        self._learner_report = LearnerReport()
+        self._learner_stats = LearnerStats()
         self._polled = self._counted = time.monotonic()
         try:
             with _vital("the fleet"):
@@ -82,14 +82,14 @@ class Fleet:
         make_store = functools.partial(plan.make_store, placement.replay_bytes)
         self._replay = ray.remote(ReplayService).options(**placement.replay()).remote(make_store)
         if start and start.buffer:
-            self._learner_report = LearnerReport(
+            self._learner_stats = LearnerStats(
                 int(start.learner["updates"]), int(start.learner["samples"])
             )
             for chunks in _groups(start.buffer.chunks):
                 self._get(self._replay.stage.remote(chunks), _START_SECONDS)
             bare = dataclasses.replace(start.buffer, chunks={})
             self._get(
-                self._replay.restore.remote(bare, self._learner_report.samples), _START_SECONDS
+                self._replay.restore.remote(bare, self._learner_stats.samples), _START_SECONDS
             )
 
         device = plan.settings.device if placement.gpu else "cpu"
@@ -105,7 +105,7 @@ class Fleet:
     def describe(self) -> dict[str, str]:
         return {"Learner": self._description, "Actors": str(len(self._actors))}
 
-    def advance(self) -> Pulse:
+    def advance(self) -> Heartbeat:
         assert self._learner is not None
         time.sleep(max(self._polled + _SHIFT * 0.75 - time.monotonic(), 0))
         with _vital("the replay"):
@@ -113,24 +113,26 @@ class Fleet:
         before, self._polled = self._polled, time.monotonic()
         with _vital("the learner"):
             for report in self._learner.reports(self._patience):
-                self._learner_report = report
+                self._learner_stats = report
         idle = max(1 - busy / (self._polled - before), 0)
-        pulse = Pulse(status, self._learner_report, replay_waited=idle)
+        heartbeat = Heartbeat(status, self._learner_stats, replay_waited=idle)
 
         for index, actor in enumerate(self._actors):
             try:
                 for report in actor.reports(self._patience):
-                    pulse.actors.append(report)
+                    heartbeat.actors.append(report)
                     actor.deaths *= not report.delivered
             except (RayError, TimeoutError) as error:
-                pulse.notices.append(self._replace(index, error))
+                heartbeat.notices.append(self._replace(index, error))
         if self._polled - self._counted > _CENSUS_SECONDS:
             count = len(self._actors)
             with _vital("the cluster"):
                 self._resize()
             if len(self._actors) != count:
-                pulse.notices.append(f"The cluster changed; now {len(self._actors)} actors play.")
-        return pulse
+                heartbeat.notices.append(
+                    f"The cluster changed; now {len(self._actors)} actors play."
+                )
+        return heartbeat
 
     def weights(self) -> Callable[[], Weights]:
         assert self._learner is not None
@@ -211,7 +213,7 @@ def _vital(role: str) -> Iterator[None]:
         yield
     except (RayError, TimeoutError) as error:
         _raise_own_fault(role, error)
-        raise CrewLost(f"{role} was lost ({_why(error)})") from error
+        raise BackendLost(f"{role} was lost ({_why(error)})") from error
 
 
 def _groups(chunks: dict[int, Chunk]) -> Iterator[dict[int, Chunk]]:

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable
 
-from actors.collector import ActorReport, Collector
+from actors.collector import ActorStats, Collector
 from learner.spec import Weights
 from learner.trainer import Trainer
-from qfleet.backends.protocol import Pulse
+from qfleet.backends.protocol import Heartbeat
 from qfleet.planning.plan import Plan
 from qfleet.storage.checkpoints import Snapshot
 
-_PULSE_STEPS = 500  # counted, not timed, so that a seed also repeats what is done between pulses
+_HEARTBEAT_STEPS = (
+    500  # counted, not timed, so that a seed also repeats what is done between heartbeats
+)
 
 
 class Lockstep:
@@ -34,9 +36,9 @@ class Lockstep:
             "Actors": f"{len(self._collectors)}, in lockstep with it",
         }
 
-    def advance(self) -> Pulse:
-        limiter, reports = self.store.limiter, list[ActorReport]()
-        until = limiter.steps + _PULSE_STEPS
+    def advance(self) -> Heartbeat:
+        limiter, reports = self.store.limiter, list[ActorStats]()
+        until = limiter.steps + _HEARTBEAT_STEPS
         while limiter.steps < until and limiter.may_insert() and self._episodes_left > 0:
             collector = self._collectors[self._turn % len(self._collectors)]
             self._turn += 1
@@ -44,12 +46,12 @@ class Lockstep:
                 pass
             self.store.insert(chunk)
             self._learn()
-            reports.append(collector.report())
+            reports.append(collector.stats())
             self._episodes_left -= len(reports[-1].episodes)
-        return Pulse(self.store.status(), self.trainer.report(), reports)
+        return Heartbeat(self.store.status(), self.trainer.stats(), reports)
 
     def weights(self) -> Callable[[], Weights]:
-        weights = self.trainer.acting.weights()
+        weights = self.trainer.ema.weights()
         return lambda: weights
 
     def snapshot(self, since: int) -> Callable[[], Snapshot]:
@@ -61,7 +63,7 @@ class Lockstep:
             collector.close()
 
     def _learn(self) -> None:
-        while (batches := self.store.sample(self.trainer.table.slots)) is not None:
+        while (batches := self.store.sample(self.trainer.cache.slots)) is not None:
             self.store.update(self.trainer.train(batches))
         if weights := self.trainer.new_weights():
             for collector in self._collectors:

@@ -4,24 +4,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from actors.collector import ActorReport
-from learner.report import LearnerReport
+from actors.collector import ActorStats
 from learner.spec import Weights
+from learner.stats import LearnerStats
 from qfleet.storage.checkpoints import Snapshot
 from replay.store import ReplayStatus
 
 
-class CrewLost(Exception):
+class BackendLost(Exception):
     """The learner or the replay is gone, so all must start again from a checkpoint."""
 
 
 @dataclass
-class Pulse:
-    """The roles' newest totals, and what the actors did since the last pulse."""
+class Heartbeat:
+    """The roles' newest totals, and what the actors did since the last heartbeat."""
 
     replay: ReplayStatus
-    learner: LearnerReport
-    actors: list[ActorReport] = field(default_factory=list)
+    learner: LearnerStats
+    actors: list[ActorStats] = field(default_factory=list)
     replay_waited: float | None = None  # share of its time; None where roles take turns
     notices: list[str] = field(default_factory=list)
 
@@ -31,12 +31,12 @@ class Pulse:
         return self.replay.finished and self.learner.samples >= self.replay.samples
 
 
-class Crew(Protocol):
+class Backend(Protocol):
     """`weights` and `snapshot` return a function to call, on any thread, for the answer."""
 
     def describe(self) -> dict[str, str]: ...
 
-    def advance(self) -> Pulse:
+    def advance(self) -> Heartbeat:
         """Let the roles work for a moment."""
 
     def weights(self) -> Callable[[], Weights]: ...

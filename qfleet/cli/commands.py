@@ -59,7 +59,7 @@ def _policy_parser(command: str, plays: bool = True) -> Parser:
     parser.add_argument("run", help="A run folder, or a policy's .safetensors file.")
     parser.add_argument("--latest", action="store_true", help="The latest policy, not the best.")
     if plays:
-        parser.add_argument("--seed", type=count(0, 2**63), default=0, help="Deals the games.")
+        parser.add_argument("--seed", type=count(0, 2**63), default=0, help="Seeds the episodes.")
         parser.add_argument("--sticky", action="store_true", help="Atari: with sticky actions.")
         parser.add_argument("--env", help="Repeat the run's module:Env-v0 to allow its import.")
     return parser
@@ -73,7 +73,7 @@ def _playable(options: dict[str, Any]) -> Policy:
 
 
 def evaluate(words: list[str]) -> None:
-    """Score a run's best policy on new games."""
+    """Score a run's best policy on new episodes."""
     parser = _policy_parser("eval")
     parser.add_argument(
         "--episodes", type=count(1, 1_000_000), help="Default: 30 from pixels, else 1,000."
@@ -91,11 +91,11 @@ def evaluate(words: list[str]) -> None:
 
 
 def play(words: list[str]) -> None:
-    """Record a run's best policy playing, with its Q-values beside the game."""
+    """Record a run's best policy playing, with its Q-values beside the screen."""
     parser = _policy_parser("play")
     parser.add_argument("--video", type=Path, required=True, help="An .mp4 or .gif file.")
     parser.add_argument(
-        "--steps", type=count(1, 10**6), help="Stop early. Default: one game, or 900 in a GIF."
+        "--steps", type=count(1, 10**6), help="Stop early. Default: one episode, or 900 in a GIF."
     )
     options = parser.read(words)
     target = outputs.checked(options["video"], ".mp4", ".gif")
@@ -127,10 +127,10 @@ def report(words: list[str]) -> None:
     parser.add_argument("--csv", type=Path, help="Also write every score to this .csv file.")
     options = parser.read(words)
     target = outputs.checked(options["out"], ".html", ".htm")
-    table = options["csv"] and outputs.checked(options["csv"], ".csv")
+    csv_file = options["csv"] and outputs.checked(options["csv"], ".csv")
     from qfleet.report.page import write_report
 
-    print(f"Wrote {target}: {write_report(options['runs'], target, table)}")
+    print(f"Wrote {target}: {write_report(options['runs'], target, csv_file)}")
 
 
 COMMANDS: dict[str, Callable[[list[str]], None]] = {

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import Any
 
 from qfleet.config import layers
-from qfleet.config.resolve import Request
+from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.schema import CHANGEABLE, Settings, flatten
 
 
@@ -19,13 +19,13 @@ def digest(content: object) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def own_settings(request: Request[Settings], also: Collection[str] = ()) -> dict[str, Any]:
+def own_settings(config: ResolvedConfig[Settings], also: Collection[str] = ()) -> dict[str, Any]:
     """The preset's name and what differs from it, so a release that adds a setting or tunes the
     preset changes nothing. Of what a continued run may change, only `also` counts."""
-    chosen = [layers.read_preset(Settings, request.preset), layers.Layer({"env": "any"})]
+    chosen = [layers.read_preset(Settings, config.preset), layers.Layer({"env": "any"})]
     preset = flatten(layers.validate(Settings, chosen).model_dump())
-    return {"preset": request.preset} | {
+    return {"preset": config.preset} | {
         key: value
-        for key, value in flatten(request.settings.model_dump()).items()
+        for key, value in flatten(config.settings.model_dump()).items()
         if value != preset[key] and (key in also or key not in CHANGEABLE)
     }

@@ -26,7 +26,7 @@ EnvFactory = Callable[[], "gymnasium.Env[Any, Any]"]
 
 
 @dataclass(frozen=True)
-class Request(Generic[S]):
+class ResolvedConfig(Generic[S]):
     settings: S
     env: EnvSpec
     spaces: Spaces
@@ -50,7 +50,7 @@ def resolve(
     source: str | None,
     factory: EnvFactory | None = None,
     gpu: bool | None = None,
-) -> Request[S]:
+) -> ResolvedConfig[S]:
     """`values` are the flags and `source` is a preset or a file. Nothing is written.
 
     `gpu` says whether the run will have one, where it is to run on another machine.
@@ -92,7 +92,7 @@ def resolve(
         settings = settings.model_copy(update={"lake": LakeSettings()})  # it was a preset's
     if run and stored:
         layers.check_unchanged(layers.validate(schema, [stored]), settings, run.path)
-    return Request(settings, env, spaces, preset or "the run's own", list(given))
+    return ResolvedConfig(settings, env, spaces, preset or "the run's own", list(given))
 
 
 def _stored_layer(schema: type[Common], run: RunDir) -> Layer:

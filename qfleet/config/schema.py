@@ -39,7 +39,7 @@ CHANGEABLE = (
 
 class EvalSettings(Section):
     episodes: Count = Field(10, ge=10, le=1_000_000)
-    """Games in each evaluation."""
+    """Episodes in each evaluation."""
     period: Count = Field(100_000, ge=1)
     """Steps between evaluations. The first is sooner without a target, as are those near one."""
     share: float = Field(0.1, ge=0, le=1)
@@ -56,19 +56,19 @@ class Common(Section):
     run_dir: str | None = None
     """The run's folder; one that holds a run is continued. Unset: a new one under runs/."""
     seed: int = Field(0, ge=0, lt=2**63)
-    """Seeds the weights, the exploration, the sampling and the games."""
+    """Seeds the weights, the exploration, the sampling and the episodes."""
     steps: Count | None = Field(None, ge=1)
     """End after this many steps in total."""
     minutes: float | None = Field(None, gt=0)
     """End after this many minutes in total."""
     episodes: Count | None = Field(None, ge=1)
-    """End after this many training games in total."""
+    """End after this many training episodes in total."""
     target_return: float | None = None
     """End once an evaluation's mean, less its standard error, reaches this."""
     map: str | None = None
     """A text file with your own lake, in rows of S, F, H and G."""
     step_limit: Count | None = Field(None, ge=1, le=100_000_000)
-    """Steps after which a game is cut off. Unset: the environment's own."""
+    """Steps after which an episode is cut off. Unset: the environment's own."""
     tensorboard: bool = False
     """Serve TensorBoard on loopback while the run lasts."""
     lake: LakeSettings = LakeSettings()
@@ -87,7 +87,7 @@ class Settings(Common):
     observation: Literal["state", "pixels"] | None = None
     """state, or pixels to render it and treat it like Atari. Unset: what it shows itself."""
     sticky: float | None = Field(None, ge=0, lt=1)
-    """Chance that an Atari frame repeats the last action. Unset: what the game's name implies."""
+    """Probability that an Atari frame repeats the last action. Unset: as the game's name says."""
     actors: int | None = Field(None, ge=1, le=4096)
     """Actors that play. Unset: fitted to the machine or cluster."""
     device: Literal["auto", "cpu", "cuda"] = "auto"

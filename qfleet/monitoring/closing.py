@@ -19,9 +19,9 @@ def figures(result: Result) -> dict[str, str]:
     if result.eval:
         facts |= {"Score": str(result.eval), "Protocol": result.eval.protocol}
     if exact := result.exact:
-        if (chance := result.success_probability) is not None:
+        if (probability := result.success_probability) is not None:
             best = exact["best_success_probability"]
-            facts["Success"] = f"{chance:.4f} exactly; the best possible is {best:.4f}"
+            facts["Success"] = f"{probability:.4f} exactly; the best possible is {best:.4f}"
         facts["Returns"] = (
             f"{number(exact['discounted_return'])} discounted, "
             f"{number(exact['finite_horizon_return'])} within the step limit, "

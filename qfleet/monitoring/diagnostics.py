@@ -4,33 +4,33 @@ import statistics
 from collections import defaultdict
 
 from learner.settings import HEADS
-from qfleet.backends.protocol import Pulse
+from qfleet.backends.protocol import Heartbeat
 from qfleet.config.schema import Settings
 
 _SMOOTHING = 0.1
 _CRAMPED = 0.85
 
 
-class Gauges:
+class Diagnostics:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._readings: dict[str, list[float]] = defaultdict(list)
-        self._last: Pulse | None = None
+        self._last: Heartbeat | None = None
         self._lead = 0.0  # how much more the actors wait than the learner, lately
 
-    def add(self, pulse: Pulse) -> None:
-        learner, readings = pulse.learner, self._readings
-        self._last = pulse
+    def add(self, heartbeat: Heartbeat) -> None:
+        learner, readings = heartbeat.learner, self._readings
+        self._last = heartbeat
         if learner.loss is not None and learner.q_value is not None:
             readings["losses/td_loss"].append(learner.loss)
             readings["losses/q_values"].append(learner.q_value)
-        for actor in pulse.actors:
+        for actor in heartbeat.actors:
             readings["charts/epsilon"].append(actor.epsilon)
             readings["fleet/weight_staleness"].append(max(learner.updates - actor.version, 0))
-        if pulse.replay_waited is not None:
-            readings["waiting/replay"].append(pulse.replay_waited)
+        if heartbeat.replay_waited is not None:
+            readings["waiting/replay"].append(heartbeat.replay_waited)
             readings["waiting/learner"].append(learner.waited)
-            for actor in pulse.actors:
+            for actor in heartbeat.actors:
                 readings["waiting/actors"].append(actor.waited)
                 self._lead += _SMOOTHING * (actor.waited - learner.waited - self._lead)
 
@@ -48,7 +48,7 @@ class Gauges:
                 values["replay/ratio"] = self._last.learner.samples / trained_steps
         return values
 
-    def holdup(self, rewarded: bool) -> str:
+    def bottleneck(self, rewarded: bool) -> str:
         if self._last is None or not self._last.learner.updates:
             return "warming up"
         if not rewarded:

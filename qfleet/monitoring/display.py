@@ -16,14 +16,14 @@ _PLAIN_SECONDS, _EVALUATION_SECONDS = 10, 2
 
 
 @dataclass(frozen=True)
-class Glance:
+class ProgressLine:
     steps: int
     seconds: float
     speed: float
-    score: float | None  # of the last training games
+    score: float | None  # of the last training episodes
     done: float | None  # share of the budget
     left: float | None  # seconds
-    holdup: str = ""
+    bottleneck: str = ""
 
     def __str__(self) -> str:
         parts = [
@@ -66,18 +66,18 @@ class Display:
         for name, fact in facts.items():
             self._console.print(Text.assemble((f"{name:<12}", "bold"), fact))
 
-    def show(self, glance: Glance) -> None:
+    def show(self, glance: ProgressLine) -> None:
         if self._console.is_terminal:
             if self._live is None:
                 self._live = Live(console=self._console, auto_refresh=False, transient=True)
                 self._live.start()
             table = Table.grid(padding=(0, 2))
             table.add_row(ProgressBar(1, glance.done or 0, width=12), Text(str(glance)))
-            table.add_row("", Text(glance.holdup, "dim"))
+            table.add_row("", Text(glance.bottleneck, "dim"))
             self._live.update(table, refresh=True)
         elif time.monotonic() - self._printed >= _PLAIN_SECONDS:
             self._printed = time.monotonic()
-            self.say(f"{glance}  ({glance.holdup})" if glance.holdup else str(glance))
+            self.say(f"{glance}  ({glance.bottleneck})" if glance.bottleneck else str(glance))
 
     def close(self) -> None:
         if self._live is not None:

@@ -11,7 +11,7 @@ from actors.envs.vector import draw_seed
 from learner import hardware
 from learner.settings import LearnerSettings
 from learner.spec import NetworkSpec, TrainerPlan, takes_pixels
-from qfleet.config.resolve import Request
+from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.schema import Settings
 from qfleet.errors import NoRoom, QfleetError
 from qfleet.planning.machine import Machine
@@ -19,14 +19,14 @@ from replay.buffer import INDEX_BYTES
 from replay.chunk import TRANSITION
 from replay.limiter import Limiter
 from replay.store import Store
-from replay.writer import Cut
+from replay.writer import WriterConfig
 
 GB = 1e9
 _PROCESS = 0.35 * GB  # one that has imported torch
 _RAY = 0.5 * GB  # Ray's own processes, and the replay actor before it holds anything
 _SMALLEST_FRAME = 150  # bytes: what the plainest pictures compress to
 _UPDATE_COPIES = 20  # of a minibatch's bytes, as floats and activations
-_HOST_TABLE = 0.7 * GB  # of decoded frames, for a learner on the CPU
+_HOST_CACHE = 0.7 * GB  # of decoded frames, for a learner on the CPU
 _MOST_ACTORS = 32
 _MOST_THREADS, _MOST_EMULATORS = 8, 4
 
@@ -66,54 +66,60 @@ def share_out(cores: int, gpu: bool, pixels: bool) -> Shares:
 
 
 def make_plan(
-    request: Request[Settings],
+    config: ResolvedConfig[Settings],
     machine: Machine,
     on_cluster: bool,
     encoder: Callable[[], Any] | None = None,
 ) -> Plan:
     """Raises QfleetError, naming the setting to change, for a run that cannot work."""
-    settings, spaces = request.settings, request.spaces
-    _check_combinations(request, encoder is not None)
+    settings, spaces = config.settings, config.spaces
+    _check_combinations(config, encoder is not None)
     gpu = settings.device != "cpu" and not on_cluster and hardware.has_gpu()
     if settings.device == "cuda" and not gpu and not on_cluster:
         raise QfleetError("--device cuda needs a GPU, and PyTorch finds none on this machine.")
 
     cores = 1 if settings.deterministic else machine.cores  # weights must not depend on them
-    actors, threads, emulators = share_out(cores, gpu, request.env.pixels)
+    actors, threads, emulators = share_out(cores, gpu, config.env.pixels)
     if on_cluster or settings.actors:  # an actor is then taken for one core
         emulators = 1
     actors, threads = settings.actors or actors, settings.learner.threads or threads
-    replay_bytes, table_bytes = _memory_budgets(request, machine, actors, gpu, on_cluster)
+    replay_bytes, cache_bytes = _memory_budgets(config, machine, actors, gpu, on_cluster)
 
     learner, replay = settings.learner, settings.replay
     network = NetworkSpec.build(learner, spaces.shape, spaces.actions, spaces.one_hot, encoder)
-    cut = Cut(settings.actor.chunk_steps, replay.n_step, learner.gamma, settings.actor.priorities)
+    writer = WriterConfig(
+        settings.actor.chunk_steps, replay.n_step, learner.gamma, settings.actor.priorities
+    )
     collector = CollectorPlan(
-        request.env,
+        config.env,
         settings.actor,
         network,
-        cut,
+        writer,
         settings.lake.hole_penalty,
         settings.seed,
         emulators,
     )
-    max_steps, layout, seed = settings.steps or math.inf, spaces.layout, draw_seed(settings.seed)
+    max_steps, obs_spec, seed = (
+        settings.steps or math.inf,
+        spaces.obs_spec,
+        draw_seed(settings.seed),
+    )
 
     def make_store(budget: float) -> Store:
         fitted = replay.model_copy(update={"memory_gb": budget / GB})
-        return Store(Limiter(fitted, learner.batch_size, max_steps), layout, seed)
+        return Store(Limiter(fitted, learner.batch_size, max_steps), obs_spec, seed)
 
-    # Chunks overlap, and the step that resets a game leaves a frame but no transition.
-    frames_each = 1.1 * (layout.stack + cut.steps + cut.n_step) / cut.steps
-    held = min(replay.capacity, max_steps) + settings.actor.envs * cut.steps
-    trainer = TrainerPlan(learner, network, layout, seed, int(held * frames_each), table_bytes)
+    # Chunks overlap, and the step that resets an episode leaves a frame but no transition.
+    frames_each = 1.1 * (obs_spec.stack + writer.steps + writer.n_step) / writer.steps
+    held = min(replay.capacity, max_steps) + settings.actor.envs * writer.steps
+    trainer = TrainerPlan(learner, network, obs_spec, seed, int(held * frames_each), cache_bytes)
     return Plan(
         settings, collector, trainer, machine, gpu, actors, threads, replay_bytes, make_store
     )
 
 
-def _check_combinations(request: Request[Settings], custom_encoder: bool) -> None:
-    settings, env = request.settings, request.env
+def _check_combinations(config: ResolvedConfig[Settings], custom_encoder: bool) -> None:
+    settings, env = config.settings, config.env
     network = settings.learner.network
     if not custom_encoder and takes_pixels(network) != env.pixels:
         names = typing.get_args(LearnerSettings.model_fields["network"].annotation)
@@ -145,11 +151,11 @@ def _check_combinations(request: Request[Settings], custom_encoder: bool) -> Non
 
 
 def _memory_budgets(
-    request: Request[Settings], machine: Machine, actors: int, gpu: bool, on_cluster: bool
+    config: ResolvedConfig[Settings], machine: Machine, actors: int, gpu: bool, on_cluster: bool
 ) -> tuple[float, float]:
     """The bytes for the replay and for a CPU learner's frames, of what the processes leave."""
-    settings, replay = request.settings, request.settings.replay
-    frame = _SMALLEST_FRAME if request.env.pixels else 20
+    settings, replay = config.settings, config.settings.replay
+    frame = _SMALLEST_FRAME if config.env.pixels else 20
     held = min(replay.capacity, settings.steps or replay.capacity)
     per_transition = INDEX_BYTES + TRANSITION.itemsize + frame
     if held * (per_transition - INDEX_BYTES) > machine.disk:
@@ -158,15 +164,17 @@ def _memory_budgets(
             f"{machine.disk / GB:.2f} GB of disk that is free; lower it, or use another --run-dir."
         )
     table_gb = settings.learner.table_gb
-    table = _HOST_TABLE if table_gb is None else table_gb * GB
+    cache = _HOST_CACHE if table_gb is None else table_gb * GB
     if on_cluster:  # the fleet fits the budget to the learner's node
-        return (replay.memory_gb or math.inf) * GB, table
+        return (replay.memory_gb or math.inf) * GB, cache
 
-    layout, actor = request.spaces.layout, settings.actor
-    rows = layout.stack + actor.chunk_steps + replay.n_step
+    obs_spec, actor = config.spaces.obs_spec, settings.actor
+    rows = obs_spec.stack + actor.chunk_steps + replay.n_step
     processes = _PROCESS if settings.deterministic else _RAY + _PROCESS * (actors + 2)
-    processes += actors * actor.envs * rows * layout.frame_bytes * 2  # chunks being written
-    processes += settings.learner.batch_size * layout.stack * layout.frame_bytes * _UPDATE_COPIES
+    processes += actors * actor.envs * rows * obs_spec.frame_bytes * 2  # chunks being written
+    processes += (
+        settings.learner.batch_size * obs_spec.stack * obs_spec.frame_bytes * _UPDATE_COPIES
+    )
     if processes >= machine.memory:
         raise NoRoom(
             f"this run needs {processes / GB:.1f} GB of memory before any replay, and "
@@ -175,13 +183,13 @@ def _memory_budgets(
         )
     left = machine.memory - processes
     if gpu:
-        table = 0
+        cache = 0
     elif table_gb is None:  # it only saves time, so it takes none of what the replay needs
         needed = max(2 * replay.capacity * per_transition, (replay.memory_gb or 0) * GB)
-        table = min(table, max(left - needed, 0) / 4)
-    elif table > left:
+        cache = min(cache, max(left - needed, 0) / 4)
+    elif cache > left:
         raise NoRoom(f"learner.table_gb = {table_gb:g} is more than the {left / GB:.1f} GB free.")
-    free = (left - table) / 2  # a resume holds the chunks twice for a moment
+    free = (left - cache) / 2  # a resume holds the chunks twice for a moment
     if replay.memory_gb and replay.memory_gb * GB > 2 * free:
         raise NoRoom(
             f"replay.memory_gb = {replay.memory_gb:g} is more than the {2 * free / GB:.1f} GB free."
@@ -193,4 +201,4 @@ def _memory_budgets(
             f"{replay.capacity * per_transition / GB:,.2f} GB or more, and the replay can have "
             f"{budget / GB:.2f} GB; lower it to {int(budget / per_transition):,} at most."
         )
-    return min(budget, machine.disk / 2), table  # a checkpoint holds it all
+    return min(budget, machine.disk / 2), cache  # a checkpoint holds it all

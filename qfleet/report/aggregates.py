@@ -26,7 +26,7 @@ def interquartile_mean(scores: Scores) -> np.ndarray:
 
 
 def probability_of_improvement(ours: Scores, theirs: Scores) -> np.ndarray:
-    """The chance that a run of ours beats one of theirs on a random game. Ties count half."""
+    """The probability that a run of ours beats one of theirs on a random game. Ties count half."""
     wins = [
         np.sign(x[..., :, None] - y[..., None, :]).mean(axis=(-2, -1))
         for x, y in zip(ours, theirs, strict=True)

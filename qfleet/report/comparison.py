@@ -11,7 +11,7 @@ import numpy as np
 
 from qfleet.report import aggregates
 from qfleet.report.aggregates import Estimate
-from qfleet.report.records import History
+from qfleet.report.records import RunRecord
 
 _NOT_THE_METHOD = ("env", "seed", "checkpoint_seconds", "hang_seconds")
 _MOST_PAIRED = 8  # settings; more are each held against the first alone
@@ -23,7 +23,7 @@ class Variant:
 
     number: int
     label: str
-    runs: list[History]
+    runs: list[RunRecord]
 
     @property
     def scores(self) -> list[float]:
@@ -39,21 +39,23 @@ class Variant:
         return np.array([run.score if run.normalised is None else run.normalised for run in runs])
 
 
-def grouped(runs: Iterable[History], key: Callable[[History], Hashable]) -> list[list[History]]:
+def grouped(
+    runs: Iterable[RunRecord], key: Callable[[RunRecord], Hashable]
+) -> list[list[RunRecord]]:
     groups = defaultdict(list)
     for run in runs:
         groups[key(run)].append(run)
     return list(groups.values())
 
 
-def variants(runs: list[History]) -> list[Variant]:
+def variants(runs: list[RunRecord]) -> list[Variant]:
     """Each is labelled with the settings in which the variants differ."""
     keys = dict.fromkeys(key for run in runs for key in run.settings if key not in _NOT_THE_METHOD)
     # Settings that only some kinds of run have would bury the difference that matters: the kind.
     differing = [key for key in keys if len({run.settings.get(key) for run in runs} - {None}) > 1]
     several_kinds = len({run.kind for run in runs}) > 1
 
-    def label(run: History) -> str:
+    def label(run: RunRecord) -> str:
         parts = [f"{key} = {run.settings[key]}" for key in differing if key in run.settings]
         return ", ".join([run.kind] * several_kinds + parts) or "all runs"
 
@@ -69,7 +71,7 @@ class Comparison:
     variants: list[Variant]
 
     @property
-    def first(self) -> History:
+    def first(self) -> RunRecord:
         return self.variants[0].runs[0]
 
     def by_game(self) -> list[list[Variant]]:
@@ -115,7 +117,7 @@ class Comparison:
         ]
 
     @cached_property
-    def duels(self) -> list[tuple[Variant, Variant, Estimate]]:
+    def pairwise(self) -> list[tuple[Variant, Variant, Estimate]]:
         """The probability that the later variant of a pair beats the earlier."""
         pairs = list(itertools.combinations(self.scored, 2)) if self.games else []
         if len(self.scored) > _MOST_PAIRED:
@@ -126,6 +128,6 @@ class Comparison:
         ]
 
 
-def compare(runs: list[History]) -> list[Comparison]:
+def compare(runs: list[RunRecord]) -> list[Comparison]:
     groups = grouped(runs, lambda run: (run.has_reference or run.game, run.protocol))
     return [Comparison(variants(group)) for group in groups]

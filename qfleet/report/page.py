@@ -11,7 +11,7 @@ from qfleet.monitoring.display import clock
 from qfleet.report import charts
 from qfleet.report.aggregates import Estimate
 from qfleet.report.comparison import Comparison, compare
-from qfleet.report.records import History, find_runs
+from qfleet.report.records import RunRecord, find_runs
 from qfleet.results import number
 from qfleet.storage.outputs import write_atomically
 
@@ -23,17 +23,17 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
 
 
-def score_table(comparisons: list[Comparison]) -> bytes:
+def scores_csv(comparisons: list[Comparison]) -> bytes:
     text = io.StringIO()
-    table = csv.writer(text)
-    table.writerow(_COLUMNS.split())
+    csv_file = csv.writer(text)
+    csv_file.writerow(_COLUMNS.split())
     for variant in (each for comparison in comparisons for each in comparison.variants):
         for run in variant.runs:
             row = [str(run.path), run.name, variant.label, run.settings["seed"]]
             totals = [run.summary.get(key) for key in ("status", "steps", "seconds")]
-            games = (run.summary.get("eval") or {}).get("episodes")
-            table.writerow(
-                map(_inert, [*row, *totals, run.score, run.normalised, games, run.protocol])
+            episodes = (run.summary.get("eval") or {}).get("episodes")
+            csv_file.writerow(
+                map(_inert, [*row, *totals, run.score, run.normalised, episodes, run.protocol])
             )
     return text.getvalue().encode()
 
@@ -44,21 +44,24 @@ def percent(estimate: Estimate) -> str:
 
 
 def _in_words(comparison: Comparison) -> list[str]:
-    if not comparison.duels and not any(runs > 1 for _, runs, _ in comparison.means):
+    if not comparison.pairwise and not any(runs > 1 for _, runs, _ in comparison.means):
         return []
     means = {variant.number: f": IQM {percent(mean)}" for variant, _, mean in comparison.means}
     return [
         f"\n{', '.join(comparison.games.values())} ({comparison.first.protocol})",
         *(f"#{each.number} {each.label}{means.get(each.number, '')}" for each in comparison.scored),
-        *(f"#{y.number} beats #{x.number}: {percent(chance)}" for y, x, chance in comparison.duels),
+        *(
+            f"#{y.number} beats #{x.number}: {percent(probability)}"
+            for y, x, probability in comparison.pairwise
+        ),
     ]
 
 
-def write_report(paths: list[Path], target: Path, table: Path | None = None) -> str:
+def write_report(paths: list[Path], target: Path, csv_file: Path | None = None) -> str:
     """Returns what it covers and finds, in words."""
     found, unstarted = find_runs(paths)
-    comparisons = compare([History.read(path) for path in found])
-    scores = score_table(comparisons)
+    comparisons = compare([RunRecord.read(path) for path in found])
+    scores = scores_csv(comparisons)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("qfleet", "report"), autoescape=True, trim_blocks=True
     )
@@ -72,8 +75,8 @@ def write_report(paths: list[Path], target: Path, table: Path | None = None) -> 
         percent=percent,
     )
     write_atomically(target, page.encode())
-    if table:
-        write_atomically(table, scores)
+    if csv_file:
+        write_atomically(csv_file, scores)
     left_out = f", and left out {len(unstarted)} with no policy yet" * bool(unstarted)
     covered = f"{len(found)} run{'s' * (len(found) > 1)}{left_out}."
     return "\n".join([covered, *(line for each in comparisons for line in _in_words(each))])

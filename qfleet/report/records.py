@@ -45,7 +45,7 @@ def _text(value: object) -> str:
 
 
 @dataclass(frozen=True)
-class History:
+class RunRecord:
     path: Path
     kind: str
     game: str  # the same for every name of one environment

@@ -26,14 +26,14 @@ class Job:
     ) -> tuple[Self, str | None]:
         """Check the settings here, before anything is sent. Also returns the folder asked for."""
         run_dir = values.pop("run_dir", None)
-        request = resolve(Settings, values, source, gpu=gpu)
-        settings = flatten(request.settings.model_dump())
+        config = resolve(Settings, values, source, gpu=gpu)
+        settings = flatten(config.settings.model_dump())
         for key in ("address", "tensorboard"):
             if settings[key]:
                 raise QfleetError(f"a submitted run takes no --{key}.")
 
-        name = f"{slug(request.env.name)}-{digest(own_settings(request))}"
-        return cls(name, request.env.name, request.flags()), run_dir or settings["run_dir"]
+        name = f"{slug(config.env.name)}-{digest(own_settings(config))}"
+        return cls(name, config.env.name, config.flags()), run_dir or settings["run_dir"]
 
     def command(self, python: str, run_dir: str) -> list[str]:
         return [python, "-m", "qfleet", *self.flags, f"--run-dir={run_dir}"]

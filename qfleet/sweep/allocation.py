@@ -15,29 +15,29 @@ _RUN_MEMORY, _DRIVER_MEMORY = 3 * GB, 1 * GB
 
 
 @dataclass(frozen=True)
-class Room:
+class Allocation:
     """Every run gets the same share, so that budgets in minutes compare fairly."""
 
-    seats: int
+    slots: int
     share: Machine  # of this machine
-    gpus: tuple[str, ...] = ()  # of this machine, which the seats take in turn
+    gpus: tuple[str, ...] = ()  # of this machine, which the slots take in turn
     actors: int | None = None  # on a cluster, where a run would otherwise take it all
 
-    def environment(self, seat: int) -> dict[str, str]:
-        gpu = {"CUDA_VISIBLE_DEVICES": self.gpus[seat % len(self.gpus)]} if self.gpus else {}
+    def environment(self, slot: int) -> dict[str, str]:
+        gpu = {"CUDA_VISIBLE_DEVICES": self.gpus[slot % len(self.gpus)]} if self.gpus else {}
         return self.share.as_environment() | gpu
 
     def flags(self, trial: Trial) -> list[str]:
-        settings = trial.request.settings
+        settings = trial.config.settings
         if not self.actors:
             return []
         actors, threads = settings.actors or self.actors, settings.learner.threads or 1
         return [f"--actors={actors}", f"--learner.threads={threads}"]
 
 
-def fit(grid: Grid, wanted: int | None) -> Room:
+def fit(grid: Grid, wanted: int | None) -> Allocation:
     """Raises QfleetError if any of the runs could not work in its share."""
-    machine, everything = Machine.measure(grid.folder), [t.request.settings for t in grid.trials]
+    machine, everything = Machine.measure(grid.folder), [t.config.settings for t in grid.trials]
     address, takes_gpu = everything[0].address, any(s.device != "cpu" for s in everything)
     cores_each = max(
         (s.learner.threads or 1) + (0 if s.deterministic else s.actors or 1) for s in everything
@@ -51,24 +51,24 @@ def fit(grid: Grid, wanted: int | None) -> Room:
         gpus = _local_gpus() if takes_gpu else ()
         cores = machine.cores
         fitting = min(cores // cores_each, len(gpus) or cores, machine.memory // _RUN_MEMORY)
-    seats = min(wanted or max(int(fitting), 1), len(grid.trials))
+    slots = min(wanted or max(int(fitting), 1), len(grid.trials))
     if on_cluster:
-        actors = max(cores // seats - 1, 1) if cards else 1
+        actors = max(cores // slots - 1, 1) if cards else 1
 
     share = dataclasses.replace(
         machine,
-        cores=max(machine.cores // seats, 1),
-        memory=machine.memory // seats,
-        shared_memory=machine.shared_memory // seats,
+        cores=max(machine.cores // slots, 1),
+        memory=machine.memory // slots,
+        shared_memory=machine.shared_memory // slots,
     )
     for trial in grid.trials:
         try:
-            make_plan(trial.request, share, on_cluster)
+            make_plan(trial.config, share, on_cluster)
         except QfleetError as error:
-            crowded = seats > 1 and isinstance(error, NoRoom)
-            crowd = f" ({seats} runs at once; see --parallel)" * crowded
+            crowded = slots > 1 and isinstance(error, NoRoom)
+            crowd = f" ({slots} runs at once; see --parallel)" * crowded
             raise QfleetError(f"{trial.label}{crowd}: {error}") from None
-    return Room(seats, share, gpus, actors)
+    return Allocation(slots, share, gpus, actors)
 
 
 def _local_gpus() -> tuple[str, ...]:

@@ -17,7 +17,7 @@ from qfleet.backends import runtime
 from qfleet.errors import QfleetError, RunFailed
 from qfleet.monitoring.display import Display, clock
 from qfleet.results import number
-from qfleet.sweep.allocation import Room, fit
+from qfleet.sweep.allocation import Allocation, fit
 from qfleet.sweep.grid import Grid, Trial
 from qfleet.training.signals import StopSignals
 
@@ -26,12 +26,13 @@ _TAIL_BYTES = 4000
 
 
 def run(grid: Grid, parallel: int | None, dry_run: bool) -> None:
-    display, room = Display(), fit(grid, parallel)
+    display, allocation = Display(), fit(grid, parallel)
     waiting = [trial for trial in grid.trials if not trial.is_done()]
     total = len(grid.trials)
+    done = total - len(waiting)
     display.facts(
         {
-            "Runs": f"{total}, of which {total - len(waiting)} are done; {room.seats} at once",
+            "Runs": f"{total}, of which {done} are done; {allocation.slots} at once",
             "Folder": str(grid.folder),
         }
     )
@@ -40,16 +41,16 @@ def run(grid: Grid, parallel: int | None, dry_run: bool) -> None:
             display.say(f"{trial.folder.path.name}  {trial.label}")
         return
     with _claimed(grid.folder), StopSignals() as stop:
-        failed = _Rota(waiting, total, room, display).work(stop)
+        failed = Scheduler(waiting, total, allocation, display).work(stop)
         if stop:
             display.say("Stopped, and every run is saved. The same command carries on.")
             return
     if len(failed) < total:
         from qfleet.report.page import write_report
 
-        page, table = grid.folder / "report.html", grid.folder / "scores.csv"
-        scored = [trial.folder.path for trial in grid.trials if trial not in failed]
-        display.say(f"\nWrote {table} and {page}: {write_report(scored, page, table)}")
+        page, scores = grid.folder / "report.html", grid.folder / "scores.csv"
+        ended = [trial.folder.path for trial in grid.trials if trial not in failed]
+        display.say(f"\nWrote {scores} and {page}: {write_report(ended, page, scores)}")
     if failed:
         raise RunFailed(
             f"{len(failed)} of the sweep's {total} runs, with logs in {failed[0].log.parent}. "
@@ -71,17 +72,19 @@ def _claimed(folder: Path) -> Iterator[None]:
         raise QfleetError(f"another sweep is running in {folder}.") from None
 
 
-class _Seat(NamedTuple):
+class _Slot(NamedTuple):
     trial: Trial
     process: "subprocess.Popen[bytes]"
     started: float
 
 
-class _Rota:
-    def __init__(self, waiting: list[Trial], total: int, room: Room, display: Display) -> None:
-        self._waiting, self._total, self._room = deque(waiting), total, room
+class Scheduler:
+    def __init__(
+        self, waiting: list[Trial], total: int, allocation: Allocation, display: Display
+    ) -> None:
+        self._waiting, self._total, self._allocation = deque(waiting), total, allocation
         self._display, self._started = display, time.monotonic()
-        self._seats: dict[int, _Seat] = {}
+        self._slots: dict[int, _Slot] = {}
         self._failed: list[Trial] = []
         self._lengths: list[float] = []  # seconds, of the runs that ended
 
@@ -89,26 +92,30 @@ class _Rota:
         """Returns the runs that failed."""
         shown = time.monotonic()
         try:
-            while (self._waiting or self._seats) and not stop:
-                for seat in range(self._room.seats):
-                    if seat in self._seats and self._seats[seat].process.poll() is not None:
-                        self._close(seat)
-                    if seat not in self._seats and self._waiting:
-                        self._start(seat, self._waiting.popleft())
+            while (self._waiting or self._slots) and not stop:
+                for slot in range(self._allocation.slots):
+                    if slot in self._slots and self._slots[slot].process.poll() is not None:
+                        self._close(slot)
+                    if slot not in self._slots and self._waiting:
+                        self._start(slot, self._waiting.popleft())
                 if time.monotonic() - shown >= _PROGRESS_SECONDS:
                     shown = time.monotonic()
                     self._show()
                 time.sleep(0.1)
         finally:
-            for each in self._seats.values():
+            for each in self._slots.values():
                 assert each.process.stdin
                 each.process.stdin.close()
-            for each in self._seats.values():
+            for each in self._slots.values():
                 each.process.wait()
         return self._failed
 
-    def _start(self, seat: int, trial: Trial) -> None:
-        flags = [*trial.request.flags(), *self._room.flags(trial), f"--run-dir={trial.folder.path}"]
+    def _start(self, slot: int, trial: Trial) -> None:
+        flags = [
+            *trial.config.flags(),
+            *self._allocation.flags(trial),
+            f"--run-dir={trial.folder.path}",
+        ]
         # -P keeps the user's folder from the front of the path, where it could shadow our packages.
         command = [sys.executable, "-P", "-m", "qfleet.sweep.child", *flags]
         trial.log.parent.mkdir(exist_ok=True)
@@ -118,13 +125,13 @@ class _Rota:
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
-                env=os.environ | runtime.import_path() | self._room.environment(seat),
+                env=os.environ | runtime.import_path() | self._allocation.environment(slot),
                 start_new_session=True,
             )
-        self._seats[seat] = _Seat(trial, process, time.monotonic())
+        self._slots[slot] = _Slot(trial, process, time.monotonic())
 
-    def _close(self, seat: int) -> None:
-        trial, process, started = self._seats.pop(seat)
+    def _close(self, slot: int) -> None:
+        trial, process, started = self._slots.pop(slot)
         process.communicate()
         if not process.returncode and trial.is_done():
             self._lengths.append(time.monotonic() - started)
@@ -137,17 +144,19 @@ class _Rota:
         self._display.say(f"[{self._ended()}/{self._total}] {trial.label}: {outcome}")
 
     def _ended(self) -> int:
-        return self._total - len(self._waiting) - len(self._seats)
+        return self._total - len(self._waiting) - len(self._slots)
 
     def _show(self) -> None:
         now = time.monotonic()
         line = f"{clock(now - self._started)}  {self._ended()} of {self._total} runs have ended"
         if self._lengths:
             each = sum(self._lengths) / len(self._lengths)
-            work = sum(max(each - (now - seat.started), 0) for seat in self._seats.values())
-            line += f", about {clock((work + each * len(self._waiting)) / self._room.seats)} left"
+            work = sum(max(each - (now - slot.started), 0) for slot in self._slots.values())
+            line += (
+                f", about {clock((work + each * len(self._waiting)) / self._allocation.slots)} left"
+            )
         self._display.say(line)
-        for trial, *_ in self._seats.values():
+        for trial, *_ in self._slots.values():
             rows = [row for row in _last_lines(trial.folder.metrics)[1:] if row.endswith("}")]
             steps = max((json.loads(row)["step"] for row in rows), default=0)
             self._display.say(f"  {trial.label}: {steps:,} steps")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from qfleet.config.names import digest, own_settings, slug
-from qfleet.config.resolve import Request, resolve
+from qfleet.config.resolve import ResolvedConfig, resolve
 from qfleet.config.schema import Settings, flatten
 from qfleet.config.textfiles import read_yaml
 from qfleet.errors import QfleetError
@@ -22,7 +22,7 @@ _SEEDS = ["0", "1", "2"]
 class Trial:
     """One run of the sweep."""
 
-    request: Request[Settings]
+    config: ResolvedConfig[Settings]
     label: str
     folder: RunDir
 
@@ -35,7 +35,7 @@ class Trial:
 
     def is_done(self) -> bool:
         """Whether it has a score, for the budget that is asked for now."""
-        summary, settings = self.summary(), self.request.settings
+        summary, settings = self.summary(), self.config.settings
         if not summary.get("eval"):
             return False
         if summary["status"] == "target_reached":
@@ -66,44 +66,44 @@ def expand(flags: dict[str, list[str] | None]) -> Grid:
         raise QfleetError(f"that makes {runs:,} runs; a sweep takes from 1 to {_MOST_RUNS:,}.")
 
     varied = [key for key, values in axes.items() if len(values) > 1 and key != "env"]
-    requests, labels = [], []
+    configs, labels = [], []
     for seed, *values in itertools.product(seeds, *axes.values()):
         chosen = dict(zip(axes, values, strict=True))
         parts = [f"{key} = {chosen[key]}" for key in varied]
-        requests.append(request := _checked(chosen | {"seed": seed}))
-        labels.append(", ".join([request.env.name, *parts, f"seed {request.settings.seed}"]))
+        configs.append(config := _checked(chosen | {"seed": seed}))
+        labels.append(", ".join([config.env.name, *parts, f"seed {config.settings.seed}"]))
 
-    names = _names(requests)
+    names = _names(configs)
     for name, times in collections.Counter(names).items():
         if times > 1:
             first, second, *_ = (label for label, n in zip(labels, names, strict=True) if n == name)
             raise QfleetError(f"two runs of the sweep are the same: ({first}) and ({second}).")
     folder = Path(given_folder or f"runs/sweep-{digest(sorted(names))}").expanduser()
     folders = [RunDir(folder / name) for name in names]
-    return Grid(folder, list(map(Trial, requests, labels, folders)))
+    return Grid(folder, list(map(Trial, configs, labels, folders)))
 
 
-def _checked(values: dict[str, str]) -> Request[Settings]:
+def _checked(values: dict[str, str]) -> ResolvedConfig[Settings]:
     source = values.pop("config", None)
-    request = resolve(Settings, values | {"run_dir": None}, source)
-    settings = request.settings
+    config = resolve(Settings, values | {"run_dir": None}, source)
+    settings = config.settings
     if settings.tensorboard:
         raise QfleetError("a sweep takes no --tensorboard; point TensorBoard at its folder.")
     if not (settings.steps or settings.minutes or settings.episodes):
         raise QfleetError("a sweep's runs need an end: give --steps, --minutes or --episodes.")
-    return request
+    return config
 
 
-def _names(requests: list[Request[Settings]]) -> list[str]:
+def _names(configs: list[ResolvedConfig[Settings]]) -> list[str]:
     """A run keeps its name when the sweep grows. What a continued run may change, such as its
     budget, is in the name only where the sweep varies it."""
     seen = collections.defaultdict(set)
-    for request in requests:
-        for key, value in flatten(request.settings.model_dump()).items():
-            seen[request.env.name, request.preset, key].add(value)
+    for config in configs:
+        for key, value in flatten(config.settings.model_dump()).items():
+            seen[config.env.name, config.preset, key].add(value)
     varied = {key for (*_, key), values in seen.items() if len(values) > 1}
     return [
-        f"{slug(request.env.name)}-{digest(own_settings(request, varied) | {'seed': None})}"
-        f"-seed{request.settings.seed}"
-        for request in requests
+        f"{slug(config.env.name)}-{digest(own_settings(config, varied) | {'seed': None})}"
+        f"-seed{config.settings.seed}"
+        for config in configs
     ]

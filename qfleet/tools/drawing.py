@@ -1,4 +1,4 @@
-"""Draws a policy: its games with the Q-values beside them, and for grids its arrows."""
+"""Draws a policy: its episodes with the Q-values beside them, and for grids its arrows."""
 
 import functools
 import io
@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from actors.envs.solver import Solver
 from actors.envs.spec import EnvError
-from actors.recording import Camera, Shot
+from actors.recording import Recorder, VideoFrame
 from qfleet.monitoring.metrics import Metrics
 from qfleet.policy import Policy
 from qfleet.results import number
@@ -36,9 +36,9 @@ def _label(text: str, size: int) -> Image.Image:
     return mask
 
 
-def with_q_values(shot: Shot, names: list[str]) -> Image.Image:
+def with_q_values(shown: VideoFrame, names: list[str]) -> Image.Image:
     """The screen, and a bar for each action from the lowest value to the highest."""
-    screen = Image.fromarray(shot.screen)
+    screen = Image.fromarray(shown.screen)
     if screen.height < _MIN_HEIGHT:
         screen = screen.resize((screen.width * 2, screen.height * 2), Image.Resampling.NEAREST)
     width, height = screen.width + _PANEL, max(screen.height, _MIN_HEIGHT)
@@ -47,15 +47,15 @@ def with_q_values(shot: Shot, names: list[str]) -> Image.Image:
     )  # video needs even sides
     frame.paste(screen)
     left, right, draw = screen.width + _MARGIN, width - _MARGIN, ImageDraw.Draw(frame)
-    frame.paste(_LIGHT, (left, 10), _label(f"score {shot.score:g}", 18))
+    frame.paste(_LIGHT, (left, 10), _label(f"return {shown.episode_return:g}", 18))
     frame.paste(_DIM, (left, 33), _label("Q-values", 12))
 
-    q = shot.q_values
-    shown = sorted(np.argsort(-q)[:_MOST_ROWS].tolist())
-    row = min((height - _HEADER - _MARGIN) // len(shown), 30)
+    q = shown.q_values
+    listed = sorted(np.argsort(-q)[:_MOST_ROWS].tolist())
+    row = min((height - _HEADER - _MARGIN) // len(listed), 30)
     size, spread = min(row - 2, 12), max(float(np.ptp(q)), 0.05 * float(np.abs(q).max()), 1e-9)
-    for place, action in enumerate(shown):
-        top, chosen = _HEADER + place * row, action == shot.action
+    for place, action in enumerate(listed):
+        top, chosen = _HEADER + place * row, action == shown.action
         length = 3 + 77 * (1 - float(q.max() - q[action]) / spread)
         draw.rectangle(
             (left + 106, top + 2, left + 106 + length, top + size), _ACCENT if chosen else _DIM
@@ -66,9 +66,10 @@ def with_q_values(shot: Shot, names: list[str]) -> Image.Image:
     return frame
 
 
-def film(policy: Policy, camera: Camera, seed: int) -> Iterator[Image.Image]:
+def film(policy: Policy, recorder: Recorder, seed: int) -> Iterator[Image.Image]:
     return (
-        with_q_values(shot, camera.action_names) for shot in camera.shots(policy.q_function, seed)
+        with_q_values(frame, recorder.action_names)
+        for frame in recorder.frames(policy.q_function, seed)
     )
 
 
@@ -109,12 +110,12 @@ def value_map(grid: list[str], q_table: np.ndarray) -> Image.Image:
 
 def log_policy(metrics: Metrics, step: int, policy: Policy, solver: Solver | None) -> None:
     if solver and (grid := solver.grid) and policy.network.actions == len(_MOVES):
-        image, png = value_map(grid, solver.table(policy.q_function)), io.BytesIO()
+        image, png = value_map(grid, solver.q_values(policy.q_function)), io.BytesIO()
         image.save(png, "PNG")
         metrics.picture("policy/values", step, png.getvalue(), image.size)
     try:
-        camera = Camera(policy.env)
+        recorder = Recorder(policy.env)
     except EnvError:
         return  # it has nothing to show
-    frames = list(itertools.islice(film(policy, camera, seed=0), _CLIP_STEPS))
-    metrics.picture("policy/clip", step, gif(frames, camera.fps), frames[0].size)
+    frames = list(itertools.islice(film(policy, recorder, seed=0), _CLIP_STEPS))
+    metrics.picture("policy/clip", step, gif(frames, recorder.fps), frames[0].size)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from actors.envs.spec import STICKY
 from actors.envs.vector import draw_seed, probe
-from actors.evaluation import Arena
+from actors.evaluation import EvalRunner
 from qfleet.config.resolve import check_importable
 from qfleet.errors import QfleetError
 from qfleet.policy import Policy
 from qfleet.results import Evaluation
 
-_STREAM = 3  # of games; training picks and reports on two others
+_STREAM = 3  # of episodes; training picks and reports on two others
 
 
 def playable(policy: Policy, source: Path, confirmed_env: str | None, sticky: bool) -> Policy:
@@ -33,6 +33,6 @@ def playable(policy: Policy, source: Path, confirmed_env: str | None, sticky: bo
 
 def score(policy: Policy, episodes: int | None, seed: int) -> Evaluation:
     episodes = episodes or (30 if policy.env.pixels else 1000)
-    played = Arena(policy.env).play(policy.q_function, episodes, draw_seed(seed, _STREAM))
+    played = EvalRunner(policy.env).play(policy.q_function, episodes, draw_seed(seed, _STREAM))
     assert played is not None
     return Evaluation.of(played)

@@ -1,4 +1,4 @@
-"""Writes a game as MP4 or GIF."""
+"""Writes an episode as MP4 or GIF."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 import av
 from PIL import Image
 
-from actors.recording import Camera
+from actors.recording import Recorder
 from qfleet.policy import Policy
 from qfleet.storage.outputs import replacing
 from qfleet.tools.drawing import film, gif
@@ -18,17 +18,17 @@ _GIF_STEPS = 900  # a GIF is built in memory
 
 def record(policy: Policy, target: Path, seed: int, steps: int | None) -> str:
     """Returns what was recorded, in words."""
-    camera, is_gif = Camera(policy.env), target.suffix.lower() == ".gif"
-    shown, counter = film(policy, camera, seed), itertools.count()
+    recorder, is_gif = Recorder(policy.env), target.suffix.lower() == ".gif"
+    shown, counter = film(policy, recorder, seed), itertools.count()
     limited = itertools.islice(shown, steps or (_GIF_STEPS if is_gif else None))
     frames = (frame for frame, _ in zip(limited, counter, strict=False))
     with replacing(target) as partial:
         if is_gif:
-            partial.write_bytes(gif(frames, camera.fps))
+            partial.write_bytes(gif(frames, recorder.fps))
         else:
-            _write_mp4(frames, partial, camera.fps)
+            _write_mp4(frames, partial, recorder.fps)
     count = next(counter)
-    return f"{count:,} frames of {policy.env.name}, {count / camera.fps:.0f} s"
+    return f"{count:,} frames of {policy.env.name}, {count / recorder.fps:.0f} s"
 
 
 def _write_mp4(frames: Iterator[Image.Image], path: Path, fps: float) -> None:

@@ -1,4 +1,4 @@
-"""Plays evaluation games, keeps the best policy, and says when the target is reached."""
+"""Plays evaluation episodes, keeps the best policy, and says when the target is reached."""
 
 import contextlib
 import dataclasses
@@ -9,7 +9,7 @@ from typing import Any
 from actors.envs.solver import Solver
 from actors.envs.spec import EnvSpec
 from actors.envs.vector import draw_seed
-from actors.evaluation import Arena, Cancelled, Score
+from actors.evaluation import Cancelled, EvalRunner, Score
 from learner.hardware import using_threads
 from qfleet.config.schema import Common
 from qfleet.errors import QfleetError
@@ -17,7 +17,7 @@ from qfleet.policy import Policy
 from qfleet.results import Evaluation
 from qfleet.storage.run_dir import RunDir
 
-_PICKING, _FINAL = 1, 2  # streams of games; `qfleet eval` has a third
+_PICKING, _FINAL = 1, 2  # streams of episodes; `qfleet eval` has a third
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ def _one_thread(policy: Policy) -> contextlib.AbstractContextManager[None]:
     return contextlib.nullcontext() if policy.network.is_table else using_threads(1)
 
 
-class Judge:
+class Evaluator:
     def __init__(
         self, settings: Common, env: EnvSpec, gamma: float, run: RunDir, encoder: Any = None
     ) -> None:
         self._settings, self._run = settings, run
-        self._arena = Arena(env)
+        self._arena = EvalRunner(env)
         self.solver = Solver.of(env, gamma, settings.lake.hole_penalty)
         self.reached = False
         self.last_steps = 0
@@ -52,7 +52,7 @@ class Judge:
             self._top = -math.inf if self.best.score is None else self.best.score
 
     def assess(self, policy: Policy, cancelled: Cancelled) -> Verdict | None:
-        """Play fresh games, and keep the policy if it is the best."""
+        """Play fresh episodes, and keep the policy if it is the best."""
         self.last_steps = policy.steps
         score = self._play(policy, _PICKING, cancelled)
         if score is None:
@@ -67,7 +67,7 @@ class Judge:
         return Verdict(policy, score, self.measure(policy), is_best)
 
     def consider(self, policy: Policy, training_score: float | None) -> None:
-        """With no time for an evaluation, training games can show that the best is outdated."""
+        """With no time for an evaluation, training episodes can show that the best is outdated."""
         if training_score is not None and training_score > self._top:
             self.keep(dataclasses.replace(policy, score=training_score))
 
@@ -76,7 +76,7 @@ class Judge:
         self.best = policy
 
     def final(self, cancelled: Cancelled) -> Evaluation | None:
-        """The best policy's score on games that had no part in picking it."""
+        """The best policy's score on episodes that had no part in picking it."""
         score = self._play(self.best, _FINAL, cancelled) if self.best else None
         return Evaluation.of(score) if score else None
 
@@ -91,6 +91,6 @@ class Judge:
 
     def _play(self, policy: Policy, stream: int, cancelled: Cancelled) -> Score | None:
         seed = draw_seed(self._settings.seed, stream, policy.steps)
-        games = self._settings.eval.episodes
+        episodes = self._settings.eval.episodes
         with _one_thread(policy):
-            return self._arena.play(policy.q_function, games, seed, cancelled)
+            return self._arena.play(policy.q_function, episodes, seed, cancelled)

@@ -9,11 +9,11 @@ from typing import Any
 from learner.hardware import using_threads
 from learner.spec import part_of
 from qfleet.backends import runtime
-from qfleet.backends.protocol import Crew, CrewLost, Pulse
-from qfleet.config.resolve import Request
+from qfleet.backends.protocol import Backend, BackendLost, Heartbeat
+from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.schema import Settings
 from qfleet.errors import RunFailed
-from qfleet.monitoring.diagnostics import Gauges
+from qfleet.monitoring.diagnostics import Diagnostics
 from qfleet.monitoring.display import Display
 from qfleet.planning.machine import Machine
 from qfleet.planning.plan import GB, Plan, make_plan
@@ -21,28 +21,26 @@ from qfleet.results import Result
 from qfleet.storage.checkpoints import Snapshot
 from qfleet.storage.run_dir import RunDir
 from qfleet.training.evaluator import Verdict
-from qfleet.training.run import Session, Totals
-from qfleet.training.scheduler import Schedule
+from qfleet.training.run import Progress, Session
+from qfleet.training.scheduler import EvalScheduler
 
 _LOG_SECONDS = 1.0
 _MOST_RESTARTS = 5  # of the fleet in a row, from one checkpoint
 
 
 def train(
-    request: Request[Settings],
+    config: ResolvedConfig[Settings],
     display: Display,
     started: float,
     encoder: Callable[[], Any] | None = None,
 ) -> Result:
-    settings = request.settings
+    settings = config.settings
     on_cluster = not settings.deterministic and runtime.on_cluster(settings.address)
     machine = Machine.measure(RunDir(settings.run_dir or "runs").path)
-    plan = make_plan(request, machine, on_cluster, encoder)
+    plan = make_plan(config, machine, on_cluster, encoder)
     runtime.check_address(settings.address)
     run = RunDir.choose(settings)
-    session = Session(
-        request, plan.collector.network, settings.learner.gamma, run, display, started
-    )
+    session = Session(config, plan.collector.network, settings.learner.gamma, run, display, started)
     with session.opened():
         with contextlib.ExitStack() as stack:
             if settings.deterministic:
@@ -58,7 +56,7 @@ def train(
 
 
 def _supervise(session: Session, plan: Plan, on_cluster: bool) -> None:
-    """Train to the end, starting the crew again from the last checkpoint whenever it is lost."""
+    """Train to the end, starting the backend again from the last checkpoint whenever it is lost."""
     failed_from: list[int] = []
     while True:
         start = session.resume()
@@ -68,13 +66,13 @@ def _supervise(session: Session, plan: Plan, on_cluster: bool) -> None:
         if session.stop:
             return
         try:
-            with contextlib.closing(_hire(session, plan, start, on_cluster)) as crew:
+            with contextlib.closing(make_backend(session, plan, start, on_cluster)) as backend:
                 del start  # it holds a copy of the whole replay
                 if not failed_from:
-                    session.announce(crew.describe() | _memory_facts(plan))
-                _Loop(session, plan, crew).run()
+                    session.announce(backend.describe() | _memory_facts(plan))
+                _Loop(session, plan, backend).run()
             return
-        except CrewLost as lost:
+        except BackendLost as lost:
             failed_from.append(steps)
             if failed_from.count(steps) >= _MOST_RESTARTS:
                 raise RunFailed(f"{lost}, {_MOST_RESTARTS} times in a row.") from lost
@@ -86,7 +84,7 @@ def _supervise(session: Session, plan: Plan, on_cluster: bool) -> None:
             session.display.say(f"{str(lost).capitalize()}; {what}.")
 
 
-def _hire(session: Session, plan: Plan, start: Snapshot | None, on_cluster: bool) -> Crew:
+def make_backend(session: Session, plan: Plan, start: Snapshot | None, on_cluster: bool) -> Backend:
     if plan.settings.deterministic:
         from qfleet.backends.lockstep import Lockstep  # imports torch
 
@@ -110,14 +108,14 @@ def _memory_facts(plan: Plan) -> dict[str, str]:
 class _Loop:
     """Evaluations and checkpoints run on threads, so that the roles are never left without work."""
 
-    def __init__(self, session: Session, plan: Plan, crew: Crew) -> None:
-        self._session, self._plan, self._crew = session, plan, crew
-        self._gauges = Gauges(plan.settings)
+    def __init__(self, session: Session, plan: Plan, backend: Backend) -> None:
+        self._session, self._plan, self._backend = session, plan, backend
+        self._diagnostics = Diagnostics(plan.settings)
         cores = None if plan.settings.deterministic else plan.machine.cores
-        self._schedule = Schedule(plan.settings, session.tally, cores)
+        self._schedule = EvalScheduler(plan.settings, session.tally, cores)
         self._threads = ThreadPoolExecutor(2)
         self._evaluation: Future[Verdict | None] | None = None
-        self._saving: Future[Totals] | None = None
+        self._saving: Future[Progress] | None = None
         self._over = False
         self._logged = self._saved = time.monotonic()
 
@@ -127,10 +125,10 @@ class _Loop:
             try:
                 if session.latest is None:  # so that there is a checkpoint from the start
                     self._checkpoint()
-                while not (session.stop or session.judge.reached or session.tally.spent()):
-                    pulse = self._crew.advance()
-                    self._absorb(pulse)
-                    if pulse.finished:
+                while not (session.stop or session.evaluator.reached or session.tally.spent()):
+                    heartbeat = self._backend.advance()
+                    self._absorb(heartbeat)
+                    if heartbeat.finished:
                         break
                     self._evaluate()
                     if time.monotonic() - self._saved >= self._plan.settings.checkpoint_seconds:
@@ -141,27 +139,29 @@ class _Loop:
         self._log()
         session.update(self._save()())
 
-    def _absorb(self, pulse: Pulse) -> None:
-        session, replay, learner = self._session, pulse.replay, pulse.learner
+    def _absorb(self, heartbeat: Heartbeat) -> None:
+        session, replay, learner = self._session, heartbeat.replay, heartbeat.learner
         began = replay.steps and not session.totals.steps
         session.update(
-            Totals(
+            Progress(
                 replay.steps, learner.updates, learner.samples, replay.transitions, replay.nbytes
             )
         )
-        for report in pulse.actors:
+        for report in heartbeat.actors:
             session.tally.add(report.episodes)
             session.tally.rewarded |= report.rewarded
-        for notice in pulse.notices:
+        for notice in heartbeat.notices:
             session.display.say(notice)
-        self._gauges.add(pulse)
+        self._diagnostics.add(heartbeat)
         self._collect()
         if began or time.monotonic() - self._logged >= _LOG_SECONDS:
             self._log()
 
     def _log(self) -> None:
         self._logged = time.monotonic()
-        self._session.log(self._gauges.read(), self._gauges.holdup(self._session.tally.rewarded))
+        self._session.log(
+            self._diagnostics.read(), self._diagnostics.bottleneck(self._session.tally.rewarded)
+        )
 
     def _collect(self) -> None:
         """Take what the threads have finished, and raise what they raised."""
@@ -176,13 +176,13 @@ class _Loop:
 
     def _evaluate(self) -> None:
         session = self._session
-        if self._evaluation or not session.totals.updates or session.judge.reached:
+        if self._evaluation or not session.totals.updates or session.evaluator.reached:
             return
-        if self._schedule.due(session.judge.last_steps):
-            weights, steps = self._crew.weights(), session.tally.steps
+        if self._schedule.due(session.evaluator.last_steps):
+            weights, steps = self._backend.weights(), session.tally.steps
             cancelled = self._schedule.begin(lambda: self._over or bool(session.stop))
             self._evaluation = self._threads.submit(
-                lambda: session.judge.assess(session.policy(weights(), steps), cancelled)
+                lambda: session.evaluator.assess(session.policy(weights(), steps), cancelled)
             )
             if self._plan.settings.deterministic:
                 self._evaluation.result()
@@ -193,11 +193,11 @@ class _Loop:
             self._saved = time.monotonic()
             self._saving = self._threads.submit(self._save())
 
-    def _save(self) -> Callable[[], Totals]:
+    def _save(self) -> Callable[[], Progress]:
         save = self._session.saver()
-        fetch = self._crew.snapshot(self._session.checkpoints.saved_until)
+        fetch = self._backend.snapshot(self._session.checkpoints.saved_until)
 
-        def write() -> Totals:
+        def write() -> Progress:
             snapshot = fetch()
             return save(snapshot, part_of(snapshot.learner, "acting"))
 

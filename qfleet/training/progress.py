@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from qfleet.config.schema import Common
-from qfleet.monitoring.display import Glance
+from qfleet.monitoring.display import ProgressLine
 
 _RECENT_GAMES, _RECENT_STEPS = 100, 25_000
 _SPEED_SECONDS = 10
 
 
-class Tally:
+class ProgressTracker:
     def __init__(self, settings: Common, started: float) -> None:
         """`started` is the launch's time on the monotonic clock."""
         self._settings, self._started = settings, started
@@ -62,7 +62,7 @@ class Tally:
             episodes and self.episodes >= episodes
         )
 
-    def glance(self, holdup: str = "") -> Glance:
+    def glance(self, bottleneck: str = "") -> ProgressLine:
         settings, now = self._settings, self.seconds
         self._marks.append((now, self.steps, self.episodes))
         while len(self._marks) > 2 and now - self._marks[1][0] > _SPEED_SECONDS:
@@ -77,7 +77,9 @@ class Tally:
         ]
         done = max((used / total for used, total, _ in budgets if total), default=None)
         left = [max(total - used, 0) / rate for used, total, rate in budgets if total and rate > 0]
-        return Glance(self.steps, now, speed, self.score, done, min(left, default=None), holdup)
+        return ProgressLine(
+            self.steps, now, speed, self.score, done, min(left, default=None), bottleneck
+        )
 
     def charts(self) -> dict[str, float]:
         """The games that ended since the last call."""

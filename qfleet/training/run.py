@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from learner.spec import NetworkSpec, Weights
-from qfleet.config.resolve import Request
+from qfleet.config.resolve import ResolvedConfig
 from qfleet.errors import QfleetError, RunFailed
 from qfleet.monitoring import board, closing
 from qfleet.monitoring.display import Display
@@ -17,15 +17,15 @@ from qfleet.results import Evaluation, Result, Status
 from qfleet.storage.checkpoints import Checkpoint, Checkpoints, Snapshot
 from qfleet.storage.run_dir import RunDir, write_json
 from qfleet.tools import drawing
-from qfleet.training.evaluator import Judge, Verdict
-from qfleet.training.progress import Tally
+from qfleet.training.evaluator import Evaluator, Verdict
+from qfleet.training.progress import ProgressTracker
 from qfleet.training.signals import StopSignals
 
 _GRACE_SECONDS = 15  # for a last evaluation after Ctrl-C
 
 
 @dataclasses.dataclass
-class Totals:
+class Progress:
     steps: int = 0
     updates: int = 0
     samples: int = 0
@@ -33,7 +33,7 @@ class Totals:
     replay_bytes: int = 0
 
     @classmethod
-    def of(cls, snapshot: Snapshot) -> "Totals":
+    def of(cls, snapshot: Snapshot) -> "Progress":
         updates, samples = (int(snapshot.learner[name]) for name in ("updates", "samples"))
         if buffer := snapshot.buffer:
             return cls(buffer.end, updates, samples, buffer.end - buffer.first, buffer.nbytes)
@@ -43,17 +43,17 @@ class Totals:
 class Session:
     def __init__(
         self,
-        request: Request[Any],
+        config: ResolvedConfig[Any],
         network: NetworkSpec,
         gamma: float,
         run: RunDir,
         display: Display,
         started: float,
     ) -> None:
-        self.request, self.run, self.display = request, run, display
+        self.config, self.run, self.display = config, run, display
         self._network = network
-        self.tally, self.totals = Tally(request.settings, started), Totals()
-        self.judge = Judge(request.settings, request.env, gamma, run, network.encoder)
+        self.tally, self.totals = ProgressTracker(config.settings, started), Progress()
+        self.evaluator = Evaluator(config.settings, config.env, gamma, run, network.encoder)
         self.checkpoints = Checkpoints(run.checkpoints)
         self.stop = StopSignals()
         self.latest: Policy | None = None
@@ -64,10 +64,10 @@ class Session:
     def opened(self) -> Iterator[None]:
         """Own the run folder. Whatever goes wrong in here leaves a summary that says so."""
         with contextlib.ExitStack() as stack:
-            stack.enter_context(self.run.claim(self.request.settings, self.request.preset))
+            stack.enter_context(self.run.claim(self.config.settings, self.config.preset))
             stack.enter_context(self.stop)
             stack.callback(self._close)
-            if self.request.settings.tensorboard:
+            if self.config.settings.tensorboard:
                 self._board = {"TensorBoard": stack.enter_context(board.serving(self.run.path))}
             try:
                 yield
@@ -89,10 +89,10 @@ class Session:
         checkpoint = self.checkpoints.load(self.display.say)
         progress = checkpoint.progress if checkpoint else {}
         self.tally.restore(progress.get("tally", {}), with_clock=self._metrics is None)
-        self.judge.last_steps = progress.get("evaluated", 0)
-        target, reached = self.request.settings.target_return, progress.get("reached")
-        self.judge.reached = target is not None and reached is not None and reached >= target
-        self.update(Totals(**progress.get("totals", {})))
+        self.evaluator.last_steps = progress.get("evaluated", 0)
+        target, reached = self.config.settings.target_return, progress.get("reached")
+        self.evaluator.reached = target is not None and reached is not None and reached >= target
+        self.update(Progress(**progress.get("totals", {})))
         if self._metrics:
             self._metrics.close()
         self._metrics = Metrics(self.run, progress.get("logs", {}))
@@ -100,11 +100,11 @@ class Session:
         return checkpoint.snapshot if checkpoint else None
 
     def announce(self, facts: dict[str, str]) -> None:
-        settings, env = self.request.settings, self.request.env
+        settings, env = self.config.settings, self.config.env
         amounts = [
             (settings.steps, "steps"),
             (settings.minutes, "minutes"),
-            (settings.episodes, "games"),
+            (settings.episodes, "episodes"),
         ]
         ends = [f"{amount:,.10g} {unit}" for amount, unit in amounts if amount]
         if settings.target_return is not None:
@@ -113,7 +113,7 @@ class Session:
         resumed = f", continued from step {self.tally.steps:,}" if self.tally.steps else ""
         self.display.facts(
             {"Environment": f"{env.name} ({shows})"}
-            | {"Preset": f"{self.request.preset}, seed {settings.seed}"}
+            | {"Preset": f"{self.config.preset}, seed {settings.seed}"}
             | facts
             | {"Budget": " or ".join(ends) or "none: until Ctrl-C"}
             | {"Run folder": f"{self.run.path}{resumed}"}
@@ -123,10 +123,10 @@ class Session:
         self.tally.glance()  # speed counts from here
 
     def policy(self, weights: Weights, steps: int) -> Policy:
-        return Policy(self.request.env, self._network, weights, steps)
+        return Policy(self.config.env, self._network, weights, steps)
 
-    def log(self, values: dict[str, float], holdup: str = "") -> None:
-        glance = self.tally.glance(holdup)
+    def log(self, values: dict[str, float], bottleneck: str = "") -> None:
+        glance = self.tally.glance(bottleneck)
         values = self.tally.charts() | {"charts/SPS": glance.speed} | values
         self.metrics.scalars(glance.steps, glance.seconds, values)
         self.display.show(glance)
@@ -143,7 +143,7 @@ class Session:
             + ", the best" * verdict.is_best
         )
 
-    def saver(self) -> Callable[[Snapshot, Weights], Totals]:
+    def saver(self) -> Callable[[Snapshot, Weights], Progress]:
         """Note the driver's counters now, and return what writes them with a snapshot.
 
         That may run on any thread. It takes the acting weights too, and returns the totals saved.
@@ -151,12 +151,12 @@ class Session:
         progress = {
             "tally": self.tally.state(),
             "logs": self.metrics.sizes(),
-            "evaluated": self.judge.last_steps,
-            "reached": self.request.settings.target_return if self.judge.reached else None,
+            "evaluated": self.evaluator.last_steps,
+            "reached": self.config.settings.target_return if self.evaluator.reached else None,
         }
 
-        def save(snapshot: Snapshot, weights: Weights) -> Totals:
-            totals = Totals.of(snapshot)
+        def save(snapshot: Snapshot, weights: Weights) -> Progress:
+            totals = Progress.of(snapshot)
             self.checkpoints.save(Checkpoint(snapshot, progress | {"totals": vars(totals)}))
             self.latest = self.policy(weights, totals.steps)
             self.latest.save(self.run.latest)
@@ -164,12 +164,12 @@ class Session:
 
         return save
 
-    def update(self, totals: Totals) -> None:
+    def update(self, totals: Progress) -> None:
         self.totals, self.tally.steps = totals, totals.steps
 
     def conclude(self) -> Result:
         """Score the best policy and write the summary. The last checkpoint is on disk by now."""
-        judge, deadline = self.judge, time.monotonic() + _GRACE_SECONDS
+        evaluator, deadline = self.evaluator, time.monotonic() + _GRACE_SECONDS
         stopped = bool(self.stop)
 
         def cancelled(_: int) -> bool:
@@ -178,45 +178,51 @@ class Session:
             )
 
         self.display.close()
-        if self.latest and (judge.best is None or judge.best.score is None):
-            judge.keep(self.latest)
-        elif self.latest and stopped and not judge.reached:
-            judge.consider(self.latest, self.tally.score)
+        if self.latest and (evaluator.best is None or evaluator.best.score is None):
+            evaluator.keep(self.latest)
+        elif self.latest and stopped and not evaluator.reached:
+            evaluator.consider(self.latest, self.tally.score)
         self._summarise(self._status(stopped))  # stands if the evaluation is cut short
         if stopped and not self.stop.urgent:
             self.display.say("Saved. Scoring the best policy; Ctrl-C again skips that.")
         if self.latest and not stopped and self._is_contender(self.latest):
-            self.record(judge.assess(self.latest, cancelled))
-        evaluation = judge.final(cancelled)
-        if evaluation and judge.best and judge.best.steps > judge.last_steps:  # it has no point yet
+            self.record(evaluator.assess(self.latest, cancelled))
+        evaluation = evaluator.final(cancelled)
+        if (
+            evaluation and evaluator.best and evaluator.best.steps > evaluator.last_steps
+        ):  # it has no point yet
             self.metrics.scalars(
-                judge.best.steps, self.tally.seconds, {"eval/return": evaluation.mean}
+                evaluator.best.steps, self.tally.seconds, {"eval/return": evaluation.mean}
             )
         result = self._summarise(self._status(stopped), evaluation)
-        if judge.best and not self.stop:
-            drawing.log_policy(self.metrics, self.tally.steps, judge.best, judge.solver)
-        from_python = bool(self.request.env.factory) or self._network.custom
+        if evaluator.best and not self.stop:
+            drawing.log_policy(self.metrics, self.tally.steps, evaluator.best, evaluator.solver)
+        from_python = bool(self.config.env.factory) or self._network.custom
         self.display.say(f"\n{closing.headline(result)}")
         self.display.facts(closing.figures(result))
-        self.display.facts(closing.next_commands(result, self.request.settings.kind, from_python))
+        self.display.facts(closing.next_commands(result, self.config.settings.kind, from_python))
         return result
 
     def _is_contender(self, policy: Policy) -> bool:
         """A sole policy needs no picking, unless it may have reached the target."""
-        if self.judge.reached or policy.steps <= self.judge.last_steps:
+        if self.evaluator.reached or policy.steps <= self.evaluator.last_steps:
             return False
-        return self.judge.best is not policy or self.request.settings.target_return is not None
+        return self.evaluator.best is not policy or self.config.settings.target_return is not None
 
     def _status(self, stopped: bool) -> Status:
-        return "target_reached" if self.judge.reached else "stopped" if stopped else "finished"
+        return "target_reached" if self.evaluator.reached else "stopped" if stopped else "finished"
 
     def _summarise(
         self, status: Status, evaluation: Evaluation | None = None, error: str | None = None
     ) -> Result:
-        exact = self.judge.measure(self.judge.best) if self.judge.best and evaluation else {}
+        exact = (
+            self.evaluator.measure(self.evaluator.best)
+            if self.evaluator.best and evaluation
+            else {}
+        )
         result = Result(
             run_dir=self.run.path,
-            env=self.request.env.name,
+            env=self.config.env.name,
             status=status,
             episodes=self.tally.episodes,
             seconds=round(self.tally.seconds, 2),
@@ -233,6 +239,6 @@ class Session:
 
     def _close(self) -> None:
         self.display.close()
-        self.judge.close()
+        self.evaluator.close()
         if self._metrics:
             self._metrics.close()

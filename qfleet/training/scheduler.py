@@ -6,20 +6,20 @@ from collections.abc import Callable
 
 from actors.evaluation import Cancelled
 from qfleet.config.schema import Common
-from qfleet.training.progress import Tally
+from qfleet.training.progress import ProgressTracker
 
 _NEAR = 0.85  # of the way from the first scores to the target
 
 
-class Schedule:
+class EvalScheduler:
     """Costs are processor seconds, or without `cores` steps, which a seed repeats."""
 
-    def __init__(self, settings: Common, tally: Tally, cores: int | None = None) -> None:
+    def __init__(self, settings: Common, tally: ProgressTracker, cores: int | None = None) -> None:
         self._settings, self._tally, self._cores = settings, tally, cores
         self._began, self._started = time.monotonic(), time.process_time()
         self._spent = 0.0
         self._step_cost = 0.0 if cores else 1.0
-        self._patience = 2  # times the length of a training game
+        self._patience = 2  # times the length of a training episode
 
     def due(self, last_steps: int) -> bool:
         period = self._settings.eval.period
@@ -32,8 +32,8 @@ class Schedule:
     def begin(self, stopping: Callable[[], bool]) -> Cancelled:
         """Returns what an evaluation asks between steps, to learn whether to give up.
 
-        It waits there while it is over its share. Once training games meet the target, it will
-        likely end the run, and may overdraw. Near the target, it gives up on a game that drags on,
+        It waits there while it is over its share. Once training episodes meet the target, it will
+        likely end the run, and may overdraw. Near the target, it aborts an episode that drags on,
         such as an endless rally, since a newer policy is the better bet; the next is twice as
         patient, so that one will finish.
         """

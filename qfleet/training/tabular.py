@@ -9,35 +9,35 @@ from actors.envs.gymenv import MAX_ONE_HOT, GymEnv
 from actors.envs.vector import draw_seed
 from learner.spec import NetworkSpec, Weights
 from learner.tabular import Table
-from qfleet.config.resolve import Request
+from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.schema import TabularRun
 from qfleet.errors import QfleetError
 from qfleet.monitoring.display import Display
 from qfleet.results import Result
 from qfleet.storage.checkpoints import Snapshot
 from qfleet.storage.run_dir import RunDir
-from qfleet.training.run import Session, Totals
-from qfleet.training.scheduler import Schedule
+from qfleet.training.run import Progress, Session
+from qfleet.training.scheduler import EvalScheduler
 
 _LOG_GAMES = 100  # at least, as in the textbook's plots
-_LOG_ROWS = 200  # at most, of a budget of games
+_LOG_ROWS = 200  # at most, of a budget of episodes
 _CHECKPOINT_SECONDS = 30
 
 
-def train(request: Request[TabularRun], display: Display, started: float) -> Result:
-    settings, spaces = request.settings, request.spaces
+def train(config: ResolvedConfig[TabularRun], display: Display, started: float) -> Result:
+    settings, spaces = config.settings, config.spaces
     if spaces.states is None:
         raise QfleetError(
-            f"{request.env.name} has no discrete states, so it fits no table; "
+            f"{config.env.name} has no discrete states, so it fits no table; "
             "leave out `tabular` to train a network."
         )
     if not spaces.one_hot:
         raise QfleetError(
-            f"{request.env.name} has over {MAX_ONE_HOT:,} states, too many for a table."
+            f"{config.env.name} has over {MAX_ONE_HOT:,} states, too many for a table."
         )
     network = NetworkSpec([spaces.states], spaces.actions, states=True)
     run = RunDir.choose(settings)
-    session = Session(request, network, settings.tabular.gamma, run, display, started)
+    session = Session(config, network, settings.tabular.gamma, run, display, started)
     with session.opened():
         table = Table(settings.tabular, spaces.states, spaces.actions, settings.seed)
         if start := session.resume():
@@ -49,34 +49,34 @@ def train(request: Request[TabularRun], display: Display, started: float) -> Res
 
 
 def _learn(session: Session, settings: TabularRun, table: Table) -> None:
-    tally, judge, env = session.tally, session.judge, GymEnv(session.request.env)
+    tally, evaluator, env = session.tally, session.evaluator, GymEnv(session.config.env)
     env.reset(draw_seed(settings.seed, tally.steps))
     max_steps, saved = settings.steps or math.inf, time.monotonic()
-    schedule = Schedule(settings, tally)
+    schedule = EvalScheduler(settings, tally)
     log_games = max(_LOG_GAMES, (settings.episodes or 0) // _LOG_ROWS)
 
     def weights() -> Weights:
         return {"head.weight": np.ascontiguousarray(table.q_values.T, np.float32)}
 
     def log() -> None:
-        session.update(Totals(tally.steps, updates=tally.steps, samples=tally.steps))
+        session.update(Progress(tally.steps, updates=tally.steps, samples=tally.steps))
         values = {}
         if settings.tabular.explore == "epsilon":
             values["charts/epsilon"] = table.epsilon(tally.episodes)
-        if judge.solver:
-            values["exact/q_error"] = judge.solver.q_error(table.q_values)
+        if evaluator.solver:
+            values["exact/q_error"] = evaluator.solver.q_error(table.q_values)
         session.log(values, "" if tally.rewarded else "no reward seen yet")
 
-    while not (session.stop or judge.reached or tally.spent() or tally.steps >= max_steps):
+    while not (session.stop or evaluator.reached or tally.spent() or tally.steps >= max_steps):
         score, length = _play(env, table, tally.episodes, settings.lake.hole_penalty)
         tally.steps += length
         tally.rewarded |= bool(score)
         tally.add([(score, length)])
         if tally.episodes % log_games == 0:
             log()
-            if schedule.due(judge.last_steps):
+            if schedule.due(evaluator.last_steps):
                 policy = session.policy(weights(), tally.steps)
-                verdict = judge.assess(policy, schedule.begin(lambda: bool(session.stop)))
+                verdict = evaluator.assess(policy, schedule.begin(lambda: bool(session.stop)))
                 schedule.end(verdict.score.steps if verdict else None)
                 session.record(verdict)
         if time.monotonic() - saved >= _CHECKPOINT_SECONDS:
@@ -87,7 +87,7 @@ def _learn(session: Session, settings: TabularRun, table: Table) -> None:
 
 
 def _play(env: GymEnv, table: Table, episode: int, hole_penalty: float) -> tuple[float, int]:
-    """Learn from one game. Returns its score and length."""
+    """Learn from one episode. Returns its score and length."""
     state, score, length = env.state(env.reset()), 0.0, 0
     while True:
         action = table.choose(state, episode)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 
 @dataclass
-class LearnerReport:
-    """The learner's totals, and its means since the last report."""
+class LearnerStats:
+    """The learner's totals, and its means since it was last asked."""
 
     updates: int = 0
     samples: int = 0
