@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from actors.collector import Collector
+from learner.accel.threads import Helpers
 from learner.hardware import use_threads
 from learner.spec import Weights
 from learner.trainer import Trainer
@@ -16,8 +17,8 @@ from qfleet.planning.machine import Machine
 from qfleet.planning.plan import Plan, make_plan
 from replay.batch import Batches, most_batches
 from replay.buffer import Buffer
-from replay.cache_index import FrameCacheIndex
 from replay.chunk import Chunk
+from replay.reply import ReplyEncoder
 
 _PLAYED = 8000  # steps
 
@@ -53,15 +54,18 @@ def seconds_for(work: Callable[[], object], seconds: float = 2) -> float:
 
 
 class Bench:
-    def __init__(self, plan: Plan, chunks: list[Chunk] | None = None) -> None:
+    def __init__(
+        self, plan: Plan, chunks: list[Chunk] | None = None, helpers: Helpers | None = None
+    ) -> None:
         use_threads(1)
         self.chunks, self._size = chunks or play(plan), plan.settings.learner.batch_size
-        self.buffer = Buffer(plan.settings.replay, plan.trainer.obs_spec, seed=0)
+        self.buffer = Buffer(plan.settings.replay, seed=0)
         for chunk in self.chunks:
             self.buffer.add(chunk)
-        self.trainer = Trainer(plan.trainer, "cuda" if plan.gpu else "cpu")
-        self._ledger = FrameCacheIndex(self.trainer.cache.slots)
-        self.trainer.train(self.buffer.sample(1, self._size, self._ledger))
+        self.trainer = Trainer(plan.trainer, "cuda" if plan.gpu else "cpu", helpers)
+        self._encoder = ReplyEncoder(self.buffer, plan.trainer.obs_spec, self.trainer.cache.slots)
+        self.trainer.train(self.sample(1))
 
     def sample(self, count: int | None = None) -> Batches:
-        return self.buffer.sample(count or most_batches(self._size), self._size, self._ledger)
+        sample = self.buffer.sample(count or most_batches(self._size), self._size)
+        return self._encoder.encode(sample)

@@ -28,9 +28,9 @@ def learner_alone(bench: Bench) -> float:
     pending, replies, started = bench.trainer.begin(batches), 0, time.perf_counter()
     while time.perf_counter() - started < _SECONDS / 3:
         pending, earlier = bench.trainer.begin(batches), pending
-        earlier()
+        bench.trainer.finish(earlier)
         replies += 1
-    pending()
+    bench.trainer.finish(pending)
     return (replies + 1) * batches.ids.size / (time.perf_counter() - started)
 
 

@@ -17,7 +17,7 @@ def main() -> None:
     sizes = []
     for game in _GAMES.split():
         plan = plan_of({"env": game, "device": "cpu"})
-        buffer = Buffer(plan.settings.replay, plan.trainer.obs_spec, seed=0)
+        buffer = Buffer(plan.settings.replay, seed=0)
         for chunk in play(plan):
             buffer.add(chunk)
         sizes.append(buffer.nbytes / len(buffer))

@@ -13,6 +13,7 @@ from benchmarks.bench import Bench, plan_from, seconds_for
 from benchmarks.common import hardware
 from learner.inference import Inference
 from replay.chunk import Chunk
+from replay.reply import ReplyEncoder
 
 
 def main() -> None:
@@ -47,7 +48,10 @@ def main() -> None:
     }
     per_sample["sample"] = seconds_for(bench.sample) / batches.ids.size
     per_sample["update"] -= per_sample["sample"]
-    unheld = seconds_for(lambda: bench.buffer.sample(4, settings.learner.batch_size))
+    uncached = ReplyEncoder(bench.buffer, plan.trainer.obs_spec)
+    unheld = seconds_for(
+        lambda: uncached.encode(bench.buffer.sample(4, settings.learner.batch_size))
+    )
     per_step["insert"] = seconds_for(lambda: bench.buffer.add(chunk), 0.1) / len(chunk)
 
     print(f"{settings.env}, ratio {ratio:g}; learner on {bench.trainer.describe()}  ({hardware()})")

@@ -21,6 +21,7 @@ from benchmarks.common import hardware
 from learner.trainer import Trainer
 from qfleet.storage.checkpoints import Checkpoint, Checkpoints, Snapshot
 from replay.buffer import Buffer
+from replay.reply import ReplyEncoder
 
 _PLAYED = 40_000  # steps
 _INTERVAL = 40_000  # steps between two checkpoints: about 30 s of training
@@ -54,7 +55,7 @@ def main() -> None:
     print(f"{options.env}, capacity {options.capacity:,}  ({hardware()})")
     process = psutil.Process()
     before = process.memory_info().rss
-    buffer = Buffer(settings.replay, plan.trainer.obs_spec, seed=0)
+    buffer = Buffer(settings.replay, seed=0)
     for fills in (1, 1.5, 2, 3):
         fill(int(fills * options.capacity))
         grown = process.memory_info().rss - before
@@ -62,7 +63,8 @@ def main() -> None:
             f"filled {fills} times: {buffer.nbytes / len(buffer):.0f} bytes a transition by its "
             f"own count, {grown / len(buffer):.0f} by the process's memory"
         )
-    seconds = timed(lambda: [len(buffer.sample(6, 64).ids) for _ in range(200)])
+    encoder = ReplyEncoder(buffer, plan.trainer.obs_spec)
+    seconds = timed(lambda: [len(encoder.encode(buffer.sample(6, 64)).ids) for _ in range(200)])
     print(f"sampling, decoded: {seconds / (200 * 6 * 64) * 1e6:.1f} us a sample")
 
     learner = Trainer(plan.trainer, "cpu").state()
@@ -81,7 +83,7 @@ def main() -> None:
         def restore() -> None:
             loaded = checkpoints.load(print)
             assert loaded and loaded.snapshot.buffer  # noqa: PT018
-            Buffer(settings.replay, plan.trainer.obs_spec, seed=0).restore(loaded.snapshot.buffer)
+            Buffer(settings.replay, seed=0).restore(loaded.snapshot.buffer)
 
         print(f"reading it back: {timed(restore):.2f} s")
 

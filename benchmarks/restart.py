@@ -13,7 +13,6 @@ import time
 
 import numpy as np
 
-from actors.envs.spec import PIXELS
 from benchmarks.common import LAUNCH, hardware, memory, rows, wait_until
 from qfleet.config.resolve import resolve
 from qfleet.config.schema import Settings
@@ -26,7 +25,7 @@ _PERIOD = 30  # the default seconds between checkpoints
 
 def inflate(run: RunDir, transitions: int) -> None:
     settings = resolve(Settings, {"run_dir": str(run.path)}, None).settings.replay
-    checkpoints, buffer = Checkpoints(run.checkpoints), Buffer(settings, PIXELS, seed=0)
+    checkpoints, buffer = Checkpoints(run.checkpoints), Buffer(settings, seed=0)
     small = checkpoints.load(print)
     assert small is not None
     assert small.snapshot.buffer is not None

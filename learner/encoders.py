@@ -1,13 +1,14 @@
 """What turns an observation into features. Raw pixels go in: all scaling is inside."""
 
+import itertools
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from learner.accel import sparse
 from learner.accel.elu import Elu
+from learner.accel.threads import UsesLinear
 from learner.spec import NetworkSpec
 
 _CENTRED_SCALE = 1 / 32
@@ -99,19 +100,59 @@ def shifted(images: Tensor, shifts: Tensor) -> Tensor:
     return moved.view(batch, height, width, channels).permute(0, 3, 1, 2)
 
 
-def build(spec: NetworkSpec) -> nn.Sequential:
-    layers, channels = nn.Sequential(), spec.obs_shape[0]
-    if spec.pixels:
-        layers.append(Centre(*spec.obs_shape))
+class Encoder(nn.Sequential):
+    def forward(self, input: Tensor, shifts: Tensor | None = None) -> Tensor:
+        """`shifts` [B, 2] move the images after the centring, whose background does not move."""
+        for layer in self:
+            input = layer(input)
+            if shifts is not None and isinstance(layer, Centre):
+                input = shifted(input, shifts)
+        return input
+
+
+class SparseEncoder(UsesLinear, Encoder):
+    """The same values as an `Encoder` of these layers, computed faster on a CPU."""
+
+    def __init__(self, centre: Centre, stages: list[tuple[nn.Conv2d, nn.Module]]) -> None:
+        """Each stage is a convolution and its activation."""
+        super().__init__(centre, *itertools.chain(*stages))
+        self._parts = centre, stages
+
+    def forward(self, input: Tensor, shifts: Tensor | None = None) -> Tensor:
+        suits = shifts is None and input.is_cpu and input.dtype == torch.uint8
+        if suits and not torch.compiler.is_exporting() and len(input) >= _FEWEST_SHARED:
+            centre, stages = self._parts
+            layers = [
+                sparse.Layer(_kernel(conv), conv.bias, conv.stride[0], activation.forward)
+                for conv, activation in stages
+            ]
+            obs = input.contiguous().numpy()
+            features = sparse.convolve(obs, centre.background, layers, self.linear)
+            if features is not None:
+                return features
+        return super().forward(input, shifts)
+
+
+def _kernel(convolution: nn.Conv2d) -> Tensor:
+    return convolution.mixed() if isinstance(convolution, MixingConv2d) else convolution.weight
+
+
+def build(spec: NetworkSpec) -> Encoder:
+    if not spec.pixels:
+        return Encoder(spec.encoder()) if spec.encoder else Encoder()
+    centre, channels = Centre(*spec.obs_shape), spec.obs_shape[0]
     if spec.encoder:
-        return layers.extend([Scale()] * spec.pixels + [spec.encoder()])
+        return Encoder(centre, Scale(), spec.encoder())
     if spec.named:
-        return layers.extend(ENCODERS[spec.named](channels))
-    for index, (filters, kernel, stride) in enumerate(spec.convolutions):
-        convolution = (nn.Conv2d if index else MixingConv2d)(channels, filters, kernel, stride)
-        layers.extend([convolution, Elu()])
+        return Encoder(centre, *ENCODERS[spec.named](channels))
+    stages: list[tuple[nn.Conv2d, nn.Module]] = []
+    for filters, kernel, stride in spec.convolutions:
+        convolution = nn.Conv2d if stages else MixingConv2d
+        stages.append((convolution(channels, filters, kernel, stride), Elu()))
         channels = filters
-    return layers
+    if sparse.suits(spec.convolutions):
+        return SparseEncoder(centre, stages)
+    return Encoder(centre, *itertools.chain(*stages))
 
 
 def calibrate(encoder: nn.Sequential, frames: Tensor, motion_gain: float) -> None:
@@ -127,26 +168,3 @@ def calibrate(encoder: nn.Sequential, frames: Tensor, motion_gain: float) -> Non
             same = torch.eye(layer.in_channels)
             changes = same[:-1] - same[1:]
             layer.mix.copy_(torch.cat([changes * motion_gain, same[-1:]]) * _CENTRED_SCALE)
-
-
-def encode(
-    encoder: nn.Sequential,
-    spec: NetworkSpec,
-    obs: Tensor,
-    shifts: Tensor | None = None,
-    linear: sparse.Linear = nn.functional.linear,
-) -> Tensor:
-    """`encoder(obs)`, with the images shifted, or else by the fastest way there is."""
-    if shifts is not None:  # after the centring, whose background does not move
-        centre, *rest = encoder
-        return nn.Sequential(*rest)(shifted(centre(obs), shifts))
-    plain = not sparse.suits(spec.convolutions) or not obs.is_cpu or torch.compiler.is_exporting()
-    if not plain and obs.dtype == torch.uint8 and len(obs) >= _FEWEST_SHARED:
-        modules: list[Any] = list(encoder)
-        centre, first = modules[:2]
-        layers = [sparse.Layer(first.mixed(), first.bias, first.stride[0])]
-        layers += [sparse.Layer(each.weight, each.bias, each.stride[0]) for each in modules[3::2]]
-        features = sparse.convolve(obs.contiguous().numpy(), centre.background, layers, linear)
-        if features is not None:
-            return features
-    return encoder(obs)

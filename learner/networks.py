@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from learner import encoders
-from learner.accel.sparse import Linear
+from learner.accel.threads import Dense
 from learner.noisy import NoisyLinear
 from learner.spec import NetworkSpec, Weights
 
@@ -56,17 +56,13 @@ class QNetwork(nn.Module):
     def _linear(self, inputs: int, outputs: int) -> nn.Linear:
         if not self.spec.noisy:
             # On one-hot states, a lone layer without a bias is exactly a table.
-            return nn.Linear(inputs, outputs, bias=bool(self.spec.dense))
+            return Dense(inputs, outputs, bias=bool(self.spec.dense))
         layer = NoisyLinear(inputs, outputs, start=self.noise_size)
         self.noise_size = layer.end
         return layer
 
     def outputs(
-        self,
-        obs: Tensor,
-        noise: Tensor | None = None,
-        shifts: Tensor | None = None,
-        linear: Linear = nn.functional.linear,
+        self, obs: Tensor, noise: Tensor | None = None, shifts: Tensor | None = None
     ) -> Tensor:
         """[B, actions, bins]: a Q-value, the logits of a histogram, or quantiles.
 
@@ -74,11 +70,9 @@ class QNetwork(nn.Module):
         """
 
         def through(layer: nn.Module, x: Tensor) -> Tensor:
-            if isinstance(layer, NoisyLinear):
-                return layer(x, noise)
-            return linear(x, layer.weight, layer.bias) if isinstance(layer, nn.Linear) else layer(x)
+            return layer(x, noise) if isinstance(layer, NoisyLinear) else layer(x)
 
-        features = encoders.encode(self.encoder, self.spec, obs, shifts, linear)
+        features = self.encoder(obs, shifts)
         for layer in self.dense:
             features = through(layer, features)
         # The gaps between actions are too fine for bf16.

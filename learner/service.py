@@ -4,7 +4,6 @@ import math
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable
 from typing import Any
 
 import ray
@@ -28,7 +27,7 @@ class LearnerService:
         from learner.accel.threads import (
             Helpers,  # these import torch, which the driver does without
         )
-        from learner.trainer import Trainer
+        from learner.trainer import Pending, Trainer
 
         # Batches are read-only views of the object store, and the trainer only reads them.
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
@@ -41,8 +40,8 @@ class LearnerService:
         if state:
             self._trainer.restore(state)
         self._queued = int(device == "cuda")  # replies that it works on while the host goes on
-        self._pending: deque[Callable[[], PriorityUpdate]] = deque()
-        self._feedback: list[PriorityUpdate] = []
+        self._pending: deque[Pending] = deque()
+        self._priorities: list[PriorityUpdate] = []
         self._reply = self._request()
 
     def describe(self) -> str:
@@ -50,6 +49,7 @@ class LearnerService:
 
     def work(self, seconds: float) -> LearnerStats:
         """Train for about this long."""
+        self._trainer.optimiser.prepare()  # while the actors warm up
         started, waited = time.perf_counter(), 0.0
         while (asked := time.perf_counter()) - started < seconds:
             batches = ray.get(self._reply)
@@ -71,11 +71,11 @@ class LearnerService:
 
     def _settle(self, left: int) -> None:
         while len(self._pending) > left:
-            self._feedback.append(self._pending.popleft()())
+            self._priorities.append(self._trainer.finish(self._pending.popleft()))
 
     def _request(self) -> Any:
         """Ask for batches, and send priorities and weights along."""
         weights = self._trainer.new_weights()
         published = weights and Published(self._trainer.updates, ray.put(weights))
-        feedback, self._feedback = self._feedback, []
-        return self._replay.sample.remote(self._trainer.cache.slots, feedback, published)
+        priorities, self._priorities = self._priorities, []
+        return self._replay.sample.remote(self._trainer.cache.slots, priorities, published)

@@ -1,6 +1,6 @@
 """What the learner tells the driver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass
@@ -9,6 +9,5 @@ class LearnerStats:
 
     updates: int = 0
     samples: int = 0
-    loss: float | None = None
-    q_value: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)  # those of the loss
     waited: float = 0.0  # share of its time

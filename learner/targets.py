@@ -19,14 +19,14 @@ class Target(NamedTuple):
 
 
 def greedy_target(
-    reward: Tensor, discount: Tensor, returns: Tensor, probabilities: Tensor, q_choose: Tensor
+    reward: Tensor, discount: Tensor, returns: Tensor, probabilities: Tensor, q_selector: Tensor
 ) -> Target:
-    """Bootstrap from the distribution, of [B, A, N], at the action that `q_choose` prefers.
+    """Bootstrap from the distribution, of [B, A, N], at the action that `q_selector` prefers.
 
     With one network for both this is Q-learning (Mnih et al. 2013); with two, double Q-learning
     (van Hasselt et al. 2016).
     """
-    best = q_choose.argmax(dim=1)
+    best = q_selector.argmax(dim=1)
     later = pick(returns, best)
     return Target(reward[:, None] + discount[:, None] * later, pick(probabilities, best))
 
@@ -36,14 +36,14 @@ def soft_target(
     discount: Tensor,
     returns: Tensor,
     probabilities: Tensor,
-    q_choose: Tensor,
+    q_selector: Tensor,
     temperature: float,
 ) -> Target:
-    """Bootstrap from the softmax policy of `q_choose`, with its entropy (Vieillard et al. 2020).
+    """Bootstrap from the softmax policy of `q_selector`, with its entropy (Vieillard et al. 2020).
 
     It averages the actions' values or quantiles, and mixes their histograms.
     """
-    log_policy = torch.log_softmax(q_choose / temperature, dim=1).unsqueeze(2)
+    log_policy = torch.log_softmax(q_selector / temperature, dim=1).unsqueeze(2)
     policy = log_policy.exp()
     later = (policy * (returns - temperature * log_policy)).sum(dim=1)
     return Target(reward[:, None] + discount[:, None] * later, (policy * probabilities).sum(dim=1))

@@ -1,28 +1,36 @@
 """The learner role: holds the networks, and runs an update for each minibatch of a reply."""
 
 import copy
-from collections import deque
-from collections.abc import Callable
+import statistics
+from collections import defaultdict, deque
 from concurrent.futures import Future
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from learner import encoders, hardware
 from learner.accel import transfers
 from learner.accel.graphs import Graphed
 from learner.accel.threads import Helpers
-from learner.adam import Adam
 from learner.frame_cache import FrameCache
 from learner.networks import QNetwork
 from learner.noisy import draw_noise
+from learner.optimiser import Optimiser
 from learner.spec import TrainerPlan, Weights, part_of
 from learner.stats import LearnerStats
-from learner.update import Minibatch, TargetOutputs, Update
+from learner.update import Batch, LossOutput, TargetOutputs, q_learning_loss, target_forward
 from replay.batch import Batches, PriorityUpdate
 
 _CALIBRATION_FRAMES = 500
+
+
+class Pending(NamedTuple):
+    """A reply whose updates are queued on the device."""
+
+    ids: np.ndarray
+    metric_names: list[str]
+    results: transfers.Download  # [priorities and then each metric, K * B]
 
 
 class Trainer:
@@ -34,40 +42,38 @@ class Trainer:
             self.online = QNetwork(plan.network).to(self._device)
         self.target = self._copy() if settings.target_period > 1 else self.online
         self.ema = self._copy() if settings.average > 1 else self.online
-        self._adam = Adam(self.online, settings.lr, settings.adam_eps)
-        self._parameters: dict[QNetwork, list[Tensor]] = {
+        self.optimiser = Optimiser(self.online, settings)
+        self._parameters: dict[QNetwork, list[torch.Tensor]] = {
             network: list(network.parameters()) for network in self._networks().values()
         }
         slots = plan.cache_slots(hardware.free_gpu_memory() if device == "cuda" else None)
         self.cache = FrameCache(plan.obs_spec, slots, settings.batch_size, self._device)
         suits_bf16 = plan.network.pixels and hardware.has_bf16(device)
-        bf16 = settings.precision == "bf16" or (settings.precision == "auto" and suits_bf16)
+        self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and suits_bf16)
         self._helpers = helpers
-        self._update = Update(
-            settings, self.online, self.target, self._adam, self.cache, helpers, bf16
-        )
+        if helpers:
+            helpers.attach(self.online)
         self._graph = Graphed(self._update) if settings.cuda_graph and device == "cuda" else None
         self.updates = self.samples = self._published = 0
-        self._means: list[np.ndarray] = []
+        self._metrics: dict[str, list[float]] = defaultdict(list)
 
     def describe(self) -> str:
         parts = [
             hardware.describe(self._device.type, self._helpers.threads if self._helpers else 0)
         ]
-        parts.append("bf16" if self._update.bf16 else "fp32")
+        parts.append("bf16" if self._bf16 else "fp32")
         return ", ".join(parts + ["CUDA graph"] * bool(self._graph))
 
     def train(self, batches: Batches) -> PriorityUpdate:
         """One update for each minibatch."""
-        return self.begin(batches)()
+        return self.finish(self.begin(batches))
 
-    def begin(self, batches: Batches) -> Callable[[], PriorityUpdate]:
-        """Queue the updates on the device, and return what waits for their errors."""
+    def begin(self, batches: Batches) -> Pending:
         self.cache.load(batches)
         columns = batches._asdict() | self._draw(batches)
         inputs = {
             name: transfers.send(columns[name], self._device)
-            for name in Minibatch._fields
+            for name in Batch._fields
             if name in columns
         }
         if not self.updates and self._settings.centre and self.online.spec.pixels:
@@ -76,40 +82,71 @@ class Trainer:
                 encoders.calibrate(network.encoder, typical[:, -1], self._settings.motion_gain)
 
         rows = zip(*inputs.values(), strict=True)
-        results = self._run([Minibatch(**dict(zip(inputs, row, strict=True))) for row in rows])
+        outputs = self._run([Batch(**dict(zip(inputs, row, strict=True))) for row in rows])
         self.samples += batches.ids.size
-        ids, wait = batches.ids.flatten(), transfers.fetch(torch.stack(results, dim=1))
+        results = [torch.stack([each.priorities, *each.metrics.values()]) for each in outputs]
+        download = transfers.Download(torch.cat(results, dim=1))
+        return Pending(batches.ids.flatten(), list(outputs[0].metrics), download)
 
-        def feedback() -> PriorityUpdate:
-            measured = wait()  # [3, K, B]
-            if not np.isfinite(measured).all():
-                raise FloatingPointError("the loss is not finite; try a lower learner.lr")
-            self._means.append(measured[:2].mean(axis=(1, 2)))
-            return PriorityUpdate(ids, measured[2].flatten())
+    def finish(self, pending: Pending) -> PriorityUpdate:
+        """Wait for the device."""
+        results = pending.results.result()
+        if not np.isfinite(results).all():
+            raise FloatingPointError("the loss is not finite; try a lower learner.lr")
+        for name, values in zip(pending.metric_names, results[1:], strict=True):
+            self._metrics[name].append(float(values.mean()))
+        return PriorityUpdate(pending.ids, results[0])
 
-        return feedback
-
-    def _run(self, minibatches: list[Minibatch]) -> list[Tensor]:
-        settings, results = self._settings, []
-        outlooks: deque[Future[TargetOutputs]] = deque()
-        for index, batch in enumerate(minibatches):
+    def _run(self, batches: list[Batch]) -> list[LossOutput]:
+        """Until `_gather`, a batch's observations are indices into the frame cache."""
+        settings, outputs = self._settings, []
+        started: deque[Future[TargetOutputs]] = deque()
+        for index, batch in enumerate(batches):
             if settings.lr_half_life:
-                self._adam.lr.fill_(settings.lr / (1 + self.updates / settings.lr_half_life))
+                self.optimiser.lr.fill_(settings.lr / (1 + self.updates / settings.lr_half_life))
             if self._helpers and self.target is not self.online:
-                if not outlooks:  # as far as the target network stays as it is
+                if not started:  # as far as the target network stays as it is
                     ahead = settings.target_period - self.updates % settings.target_period
-                    for later in minibatches[index : index + ahead]:
-                        outlooks.append(
-                            self._helpers.target.submit(self._update.target_forward, later)
-                        )
-                results.append(self._update(batch, outlooks.popleft().result))
+                    for later in batches[index : index + ahead]:
+                        started.append(self._helpers.target.submit(self._target_forward, later))
+                outputs.append(self._update(batch, started.popleft()))
             else:
-                results.append((self._graph or self._update)(batch))
+                outputs.append((self._graph or self._update)(batch))
             self.updates += 1
             if self.updates % settings.target_period == 0:
                 self._polyak_update(self.target, 1.0)
             self._polyak_update(self.ema, 1 / min(settings.average, self.updates))
-        return results
+        return outputs
+
+    def _update(
+        self, batch: Batch, target_outputs: Future[TargetOutputs] | None = None
+    ) -> LossOutput:
+        """It draws no random number and reads nothing back, so a CUDA graph can replay it."""
+        batch = self._gather(batch, next_obs=self._settings.double or not target_outputs)
+        with self._autocast():
+            output = q_learning_loss(
+                self.online, self.target, batch, self._settings, target_outputs
+            )
+        output.loss.backward()  # type: ignore[no-untyped-call]
+        if self._helpers:
+            self._helpers.wait()
+        self.optimiser.step()
+        return output._replace(loss=output.loss.detach())
+
+    def _target_forward(self, batch: Batch) -> TargetOutputs:
+        batch = self._gather(batch, obs=bool(self._settings.munchausen))
+        with self._autocast():
+            return target_forward(self.target, batch, self._settings)
+
+    def _gather(self, batch: Batch, obs: bool = True, next_obs: bool = True) -> Batch:
+        """Observations that a thread will not read are left empty, which spares their copy."""
+        return batch._replace(
+            obs=self.cache.stacks(batch.obs if obs else batch.obs[:0]),
+            next_obs=self.cache.stacks(batch.next_obs if next_obs else batch.next_obs[:0]),
+        )
+
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self._device.type, torch.bfloat16, self._bf16, cache_enabled=False)
 
     def new_weights(self) -> Weights | None:
         """The EMA's weights, if it is time to publish them. Their version is `updates`."""
@@ -119,17 +156,15 @@ class Trainer:
         return self.ema.weights()
 
     def stats(self) -> LearnerStats:
-        stats = LearnerStats(self.updates, self.samples)
-        if self._means:
-            stats.loss, stats.q_value = np.mean(self._means, axis=0).tolist()
-            self._means = []
-        return stats
+        means = {name: statistics.fmean(values) for name, values in self._metrics.items()}
+        self._metrics.clear()
+        return LearnerStats(self.updates, self.samples, means)
 
     def state(self) -> Weights:
         """Everything that training carries from one update to the next."""
         state = {"updates": np.array(self.updates), "samples": np.array(self.samples)}
         parts = {role: network.weights() for role, network in self._networks().items()}
-        for role, arrays in (parts | {"adam": self._adam.state()}).items():
+        for role, arrays in (parts | {"adam": self.optimiser.state()}).items():
             state |= {f"{role}/{name}": array for name, array in arrays.items()}
         return state
 
@@ -138,16 +173,18 @@ class Trainer:
         self._published = -self._settings.publish_period if self.updates else 0
         for role, network in self._networks().items():
             network.load(part_of(state, role))
-        self._adam.restore(part_of(state, "adam"))
+        self.optimiser.restore(part_of(state, "adam"))
 
     def _draw(self, batches: Batches) -> dict[str, np.ndarray]:
         """The updates' random numbers. They come from the host, so that all devices agree."""
         (count, size), shift, drawn = batches.ids.shape, self._settings.shift, {}
         rng = np.random.default_rng([self._seed, self.updates])
         if self._settings.noisy:
-            drawn["noise"] = draw_noise(rng, count, 3, 1, self.online.noise_size)
+            noise = draw_noise(rng, count, 3, 1, self.online.noise_size).swapaxes(0, 1).copy()
+            drawn["target_noise"], drawn["selector_noise"], drawn["online_noise"] = noise
         if shift:
-            drawn["shifts"] = rng.integers(-shift, shift + 1, (count, 2, size, 2))
+            shifts = rng.integers(-shift, shift + 1, (count, 2, size, 2)).swapaxes(0, 1).copy()
+            drawn["obs_shift"], drawn["next_obs_shift"] = shifts
         return drawn
 
     def _networks(self) -> dict[str, QNetwork]:

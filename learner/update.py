@@ -1,100 +1,93 @@
-"""One gradient step of Q-learning, the same on every device."""
+"""The Q-learning loss: a pure function of the networks and a batch of transitions."""
 
-import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from learner import targets
-from learner.accel.threads import Helpers
-from learner.adam import Adam
-from learner.frame_cache import FrameCache
 from learner.losses import LOSSES
 from learner.networks import QNetwork
 from learner.settings import LearnerSettings
 
 
-class Minibatch(NamedTuple):
-    obs: Tensor  # [B, S], indices into the frame cache
-    next_obs: Tensor
+class Batch(NamedTuple):
+    obs: Tensor  # uint8 [B, 4, 84, 84], or float32 [B, features]
+    next_obs: Tensor  # n steps later
     action: Tensor  # [B], as are the next three
-    reward: Tensor
-    discount: Tensor
-    weight: Tensor
-    noise: Tensor | None = None  # [3, 1, noise size]: for the target, the choice and the loss
-    shifts: Tensor | None = None  # [2, B, 2]: for obs and next_obs
+    reward: Tensor  # the n-step return
+    discount: Tensor  # gamma ** n, or 0 after a termination
+    weight: Tensor  # importance weights
+    obs_shift: Tensor | None = None  # [B, 2], for random shifts
+    next_obs_shift: Tensor | None = None
+    online_noise: Tensor | None = None  # [1, noise size], for noisy layers: a draw for each pass
+    selector_noise: Tensor | None = None
+    target_noise: Tensor | None = None
 
 
 class TargetOutputs(NamedTuple):
-    """What the target network makes of a minibatch, each [B, actions, bins]."""
+    """The target network's outputs, each [B, actions, bins]."""
 
-    next: Tensor
-    now: Tensor | None  # for Munchausen targets
+    at_next_obs: Tensor
+    at_obs: Tensor | None  # for Munchausen targets
 
 
-@dataclass(frozen=True)
-class Update:
-    """It draws no random number and reads nothing back, so a CUDA graph can replay it."""
+class LossOutput(NamedTuple):
+    loss: Tensor  # the scalar to minimise
+    priorities: Tensor  # [B], the |TD errors|
+    metrics: dict[str, Tensor]  # [B] each; their means are logged under losses/
 
-    settings: LearnerSettings
-    online: QNetwork
-    target: QNetwork
-    adam: Adam
-    cache: FrameCache
-    helpers: Helpers | None
-    bf16: bool
 
-    def __call__(
-        self, batch: Minibatch, outlook: Callable[[], TargetOutputs] | None = None
-    ) -> Tensor:
-        """Returns each sample's loss, Q-value and |TD error|, [3, B].
+def q_learning_loss(
+    online: QNetwork,
+    target: QNetwork,
+    batch: Batch,
+    settings: LearnerSettings,
+    target_outputs: "Future[TargetOutputs] | None" = None,
+) -> LossOutput:
+    """`target_outputs` is the target network's pass, if a worker thread has started it."""
+    outputs = online.outputs(batch.obs, batch.online_noise, batch.obs_shift)
+    taken = targets.pick(outputs, batch.action)  # [B, bins]
+    bootstrap = (
+        target_outputs.result() if target_outputs else target_forward(target, batch, settings)
+    )
+    td_target = _td_target(online, bootstrap, batch, settings)
+    losses = LOSSES[settings.loss](taken, td_target, online.support)
 
-        `outlook` waits for `target_forward`, where another thread has begun it.
-        """
-        taken = targets.pick(self._ask(self.online, batch, at_next=False, draw=2), batch.action)
-        target = self._target(batch, outlook() if outlook else self.target_forward(batch))
-        loss = LOSSES[self.settings.loss](taken, target, self.online.support)
-        (loss * batch.weight).mean().backward()  # type: ignore[no-untyped-call]
-        if self.helpers:
-            self.helpers.wait()
-        self.adam.step()
-        with torch.no_grad():
-            q_taken = self.online.values(taken)
-            return torch.stack([loss, q_taken, (target.mean() - q_taken).abs()])
+    q_taken = online.values(taken.detach())
+    return LossOutput(
+        (losses * batch.weight).mean(),
+        priorities=(td_target.mean() - q_taken).abs(),
+        metrics={"td_loss": losses.detach(), "q_values": q_taken},
+    )
 
-    @torch.no_grad()
-    def target_forward(self, batch: Minibatch) -> TargetOutputs:
-        ask = functools.partial(self._ask, self.target, batch, draw=0)
-        return TargetOutputs(
-            ask(at_next=True), ask(at_next=False) if self.settings.munchausen else None
+
+@torch.no_grad()
+def target_forward(target: QNetwork, batch: Batch, settings: LearnerSettings) -> TargetOutputs:
+    noise = batch.target_noise
+    return TargetOutputs(
+        target.outputs(batch.next_obs, noise, batch.next_obs_shift),
+        target.outputs(batch.obs, noise, batch.obs_shift) if settings.munchausen else None,
+    )
+
+
+@torch.no_grad()
+def _td_target(
+    online: QNetwork, bootstrap: TargetOutputs, batch: Batch, settings: LearnerSettings
+) -> targets.Target:
+    returns, probabilities = online.distribution(bootstrap.at_next_obs)
+    if settings.double:
+        selector = online.outputs(batch.next_obs, batch.selector_noise, batch.next_obs_shift)
+        q_selector = online.values(selector)
+    else:
+        q_selector = (returns * probabilities).sum(dim=-1)
+    if bootstrap.at_obs is None:
+        return targets.greedy_target(
+            batch.reward, batch.discount, returns, probabilities, q_selector
         )
-
-    @torch.no_grad()
-    def _target(self, batch: Minibatch, outlook: TargetOutputs) -> targets.Target:
-        settings, network = self.settings, self.online
-        returns, probabilities = network.distribution(outlook.next)
-        if settings.double:
-            q_choose = network.values(self._ask(network, batch, at_next=True, draw=1))
-        else:
-            q_choose = (returns * probabilities).sum(dim=-1)
-        if outlook.now is None:
-            return targets.greedy_target(
-                batch.reward, batch.discount, returns, probabilities, q_choose
-            )
-        q_now, temperature = network.values(outlook.now), settings.temperature
-        bonus = settings.munchausen * targets.munchausen_bonus(q_now, batch.action, temperature)
-        return targets.soft_target(
-            batch.reward + bonus, batch.discount, returns, probabilities, q_choose, temperature
-        )
-
-    def _ask(self, network: QNetwork, batch: Minibatch, at_next: bool, draw: int) -> Tensor:
-        obs = self.cache.stacks(batch.next_obs if at_next else batch.obs)
-        noise = None if batch.noise is None else batch.noise[draw]
-        shifts = None if batch.shifts is None else batch.shifts[int(at_next)]
-        linear = self.helpers.linear if self.helpers else functional.linear
-        with torch.autocast(obs.device.type, torch.bfloat16, self.bf16, cache_enabled=False):
-            return network.outputs(obs, noise, shifts, linear)
+    q_values, temperature = online.values(bootstrap.at_obs), settings.temperature
+    bonus = settings.munchausen * targets.munchausen_bonus(q_values, batch.action, temperature)
+    return targets.soft_target(
+        batch.reward + bonus, batch.discount, returns, probabilities, q_selector, temperature
+    )

@@ -1,20 +1,16 @@
 """The replay buffer: a ring of transitions over a queue of compressed chunks."""
 
-import itertools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from replay.batch import Batches, PriorityUpdate
-from replay.cache_index import FrameCacheIndex
-from replay.chunk import TRANSITION, Chunk, ObservationSpec
+from replay.batch import PriorityUpdate
+from replay.chunk import TRANSITION, Chunk
 from replay.settings import ReplaySettings
 from replay.sumtree import SumTree
 
-INDEX_BYTES = (
-    TRANSITION.itemsize + 8 + 5
-)  # a slot's record, its chunk's place, its part of the tree
+INDEX_BYTES = TRANSITION.itemsize + 8 + 5  # a record, its chunk's place, its part of the tree
 _ERROR_FLOOR = 1e-3  # keeps every transition drawable
 _TOP_DECAY = 0.99  # lets the priority of new transitions follow the errors down
 
@@ -32,16 +28,25 @@ class BufferState:
     nbytes: int = 0
 
 
+class Sample(NamedTuple):
+    """K minibatches of B transitions, each field [K, B]."""
+
+    ids: np.ndarray
+    records: np.ndarray  # TRANSITION
+    first_frames: np.ndarray  # the number of the first frame of each one's chunk
+    weight: np.ndarray  # importance weights, at most 1
+
+
 class Buffer:
     """Holds the transitions with ids in [first, end). An id is never used twice."""
 
-    def __init__(self, settings: ReplaySettings, obs_spec: ObservationSpec, seed: int) -> None:
-        self._settings, self._obs_spec = settings, obs_spec
+    def __init__(self, settings: ReplaySettings, seed: int) -> None:
+        self._settings = settings
         self._rng = np.random.default_rng(seed)
         self.first = self.end = 0
         self._chunks: dict[int, Chunk] = {}  # oldest first
-        self._by_frame: dict[int, Chunk] = {}  # the same, by the number of their first frame
-        self._chunk_bytes = self._frames_end = 0
+        self.chunks_by_frame: dict[int, Chunk] = {}  # the same, by the number of their first frame
+        self._chunk_bytes = self.frames_end = 0
         self._records = np.zeros(settings.capacity, TRANSITION)
         self._first_frames = np.zeros(settings.capacity, np.int64)
         self._tree = SumTree(settings.capacity) if settings.priority_alpha else None
@@ -56,9 +61,9 @@ class Buffer:
         return self._chunk_bytes + INDEX_BYTES * min(self.end, self._settings.capacity)
 
     def add(self, chunk: Chunk) -> None:
-        first_frame, capacity = self._frames_end, self._settings.capacity
-        self._chunks[self.end] = self._by_frame[first_frame] = chunk
-        self._frames_end += chunk.frames
+        first_frame, capacity = self.frames_end, self._settings.capacity
+        self._chunks[self.end] = self.chunks_by_frame[first_frame] = chunk
+        self.frames_end += chunk.frames
         self._chunk_bytes += chunk.nbytes
         self.end += len(chunk)
         self.first = max(self.first, self.end - capacity)
@@ -71,12 +76,7 @@ class Buffer:
             self._tree[slots] = np.where(np.isnan(given), self._top_priority, given)
         self._evict()
 
-    def sample(
-        self, batches: int, batch_size: int, cache_index: FrameCacheIndex | None = None
-    ) -> Batches:
-        """Without a cache_index of what the learner holds, the reply brings all its frames."""
-        cache_index = cache_index or FrameCacheIndex(0)
-        chunks = cache_index.admit(self._by_frame, self._frames_end)
+    def sample(self, batches: int, batch_size: int) -> Sample:
         count, capacity = batches * batch_size, self._settings.capacity
         if self._tree is None:
             ids = self._rng.integers(self.first, self.end, count)
@@ -89,20 +89,15 @@ class Buffer:
             weight /= weight.max(axis=1, keepdims=True)
 
         ids = ids.reshape(batches, batch_size)
-        records = self._records[ids % capacity]
-        frames, (obs, next_obs) = self._stacks(
-            records, self._first_frames[ids % capacity], cache_index
-        )
-        action = records["action"].astype(np.int64)
-        reward, discount = records["reward"].copy(), records["discount"].copy()
-        return Batches(frames, obs, next_obs, action, reward, discount, weight, ids, chunks)
+        slots = ids % capacity
+        return Sample(ids, self._records[slots], self._first_frames[slots], weight)
 
-    def update(self, feedback: PriorityUpdate) -> None:
+    def update(self, update: PriorityUpdate) -> None:
         """Set new priorities, except for transitions that have left since they were drawn."""
-        held = feedback.ids >= self.first
+        held = update.ids >= self.first
         if self._tree is not None and held.any():
-            priorities = self._priority(feedback.errors[held])
-            self._tree[feedback.ids[held] % self._settings.capacity] = priorities
+            priorities = self._priority(update.errors[held])
+            self._tree[update.ids[held] % self._settings.capacity] = priorities
             self._top_priority = max(self._top_priority * _TOP_DECAY, float(priorities.max()))
 
     def state(self, since: int = 0) -> BufferState:
@@ -149,31 +144,4 @@ class Buffer:
                 break
             self._drop_before(chunk_end)
             self._chunk_bytes -= self._chunks.pop(chunk_id).nbytes
-            del self._by_frame[next(iter(self._by_frame))]
-
-    def _stacks(
-        self, records: np.ndarray, first_frames: np.ndarray, cache_index: FrameCacheIndex
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the frames that the learner lacks, and indices into its cache [2, K, B, S]."""
-        newest, span, age = first_frames + records["frame"], records["span"], records["age"]
-        back = np.arange(self._obs_spec.stack - 1, -1, -1)
-        numbers = np.stack([newest, newest + span])[..., None] - back
-        shown = back <= np.stack([age, age + span])[..., None]  # the others are padding
-        indices = np.where(shown, numbers % max(cache_index.slots, 1), cache_index.slots)
-
-        lacking = shown & ~cache_index.holds(numbers)
-        unique, where, inverse = np.unique(numbers[lacking], return_index=True, return_inverse=True)
-        indices[lacking] = cache_index.slots + 1 + inverse
-        owners = np.broadcast_to(first_frames[..., None], numbers.shape)[lacking][where]
-        return self._decode(owners, unique - owners), indices
-
-    def _decode(self, owners: np.ndarray, places: np.ndarray) -> np.ndarray:
-        """A frame of zeros, then those at these places of these chunks, which are in order."""
-        obs_spec, indices = self._obs_spec, places.tolist()
-        frames = np.empty((len(owners) + 1, obs_spec.frame_bytes), np.uint8)
-        frames[0] = 0
-        bounds = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
-        for start, stop in itertools.pairwise(bounds):
-            chunk = self._by_frame[int(owners[start])]
-            chunk.unpack(indices[start:stop], frames[start + 1 : stop + 1])
-        return frames.view(obs_spec.dtype).reshape(-1, *obs_spec.shape)
+            del self.chunks_by_frame[next(iter(self.chunks_by_frame))]

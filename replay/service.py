@@ -46,10 +46,10 @@ class ReplayService:
         return InsertReply(accepted, self._store.limiter.steps, self._weights)
 
     async def sample(
-        self, slots: int, feedback: list[PriorityUpdate], weights: Published | None
+        self, slots: int, updates: list[PriorityUpdate], weights: Published | None
     ) -> Batches | None:
         self._weights = weights or self._weights
-        for each in feedback:
+        for each in updates:
             self._store.update(each)
         await self._wait_for(self._store.limiter.batches_due)
         with self._working():

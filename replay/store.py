@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from replay.batch import Batches, PriorityUpdate, most_batches
 from replay.buffer import Buffer, BufferState
-from replay.cache_index import FrameCacheIndex
 from replay.chunk import Chunk, ObservationSpec
 from replay.limiter import Limiter
+from replay.reply import ReplyEncoder
 
 _REPLY_BYTES = 24_000_000  # stays in the allocator's reused memory, and in most last-level caches
 
@@ -23,8 +23,9 @@ class ReplayStatus:
 class Store:
     def __init__(self, limiter: Limiter, obs_spec: ObservationSpec, seed: int) -> None:
         self.limiter = limiter
-        self._buffer = Buffer(limiter.settings, obs_spec, seed)
-        self._ledger: FrameCacheIndex | None = None
+        self._buffer = Buffer(limiter.settings, seed)
+        self._obs_spec = obs_spec
+        self._encoder: ReplyEncoder | None = None
         self._batch_bytes = limiter.batch_size * 2 * obs_spec.stack * obs_spec.frame_bytes  # lately
 
     def insert(self, chunk: Chunk) -> bool:
@@ -38,7 +39,7 @@ class Store:
     def sample(self, slots: int = 0, travels: bool = False) -> Batches | None:
         """The minibatches that are due, or None for "not yet".
 
-        `slots` is the size of the learner's ring of frames, the same at every call. A reply that
+        `slots` is the size of the learner's frame cache, the same at every call. A reply that
         `travels` is kept short while it has to bring many frames.
         """
         size = self.limiter.batch_size
@@ -47,14 +48,14 @@ class Store:
             count = min(count, max(_REPLY_BYTES // self._batch_bytes, 1))
         if not count:
             return None
-        self._ledger = self._ledger or FrameCacheIndex(slots)
+        self._encoder = self._encoder or ReplyEncoder(self._buffer, self._obs_spec, slots)
         self.limiter.samples += count * size
-        batches = self._buffer.sample(count, size, self._ledger)
+        batches = self._encoder.encode(self._buffer.sample(count, size))
         self._batch_bytes = -(-batches.frames.nbytes // count)
         return batches
 
-    def update(self, feedback: PriorityUpdate) -> None:
-        self._buffer.update(feedback)
+    def update(self, update: PriorityUpdate) -> None:
+        self._buffer.update(update)
 
     def status(self) -> ReplayStatus:
         limiter, buffer = self.limiter, self._buffer

@@ -13,6 +13,7 @@ from actors.envs.gymenv import GymEnv, shrink
 from actors.envs.spec import EnvError, EnvSpec
 from actors.envs.vector import AtariEnvs
 from actors.evaluation import EvalRunner
+from replay.reply import ReplyEncoder
 
 
 def collect(env, steps, **values):
@@ -25,7 +26,7 @@ def collect(env, steps, **values):
     while buffer.end < steps:
         if (chunk := collector.step(0)) is not None:
             buffer.add(chunk)
-    batch = buffer.sample(1, 20 * buffer.end)
+    batch = ReplyEncoder(buffer, plan.trainer.obs_spec).encode(buffer.sample(1, 20 * buffer.end))
     _, first = np.unique(batch.ids[0], return_index=True)
     assert len(first) == buffer.end
     obs, next_obs = batch.frames[batch.obs[0, first]], batch.frames[batch.next_obs[0, first]]

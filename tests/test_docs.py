@@ -94,5 +94,5 @@ def test_every_setting_and_preset_is_listed():
 def test_every_metric_is_listed():
     source = "".join(path.read_text() for path in (ROOT / "qfleet").rglob("*.py"))
     tags = set(re.findall(r'"((?:charts|eval|losses|replay|fleet|waiting|policy)/\w+)"', source))
-    assert len(tags) > 15
+    assert len(tags) > 12
     assert [tag for tag in tags if f"`{tag}`" not in (ROOT / "docs/metrics.md").read_text()] == []

@@ -1,7 +1,5 @@
 """The update step, on each device there is."""
 
-import copy
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +9,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from actors.envs.spec import PIXELS
 from learner.accel import sparse
 from learner.accel.threads import Helpers
-from learner.adam import Adam
 from learner.inference import Inference
 from learner.settings import LearnerSettings
 from learner.spec import NetworkSpec, TrainerPlan
@@ -43,19 +40,6 @@ def batches_of(count=2, seed=0):
     reward, discount, weight = rng.random((3, *shape), np.float32)
     action, ids = rng.integers(3, size=(2, *shape))
     return Batches(frames, obs, next_obs, action, reward, discount, weight, ids)
-
-
-def test_adam_equals_pytorchs():
-    ours = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Linear(2, 2).requires_grad_(False))
-    theirs, inputs = copy.deepcopy(ours), torch.randn(5, 4, 3)
-    adam, twin = Adam(ours, 0.1, 0.01), torch.optim.Adam(theirs.parameters(), 0.1, eps=0.01)
-    for x in inputs:
-        ours(x).square().sum().backward()
-        adam.step()
-        twin.zero_grad()
-        theirs(x).square().sum().backward()
-        twin.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -163,7 +147,8 @@ class Tape(TorchDispatchMode):
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         leaves = torch.utils._pytree.tree_leaves((args, kwargs))
-        self.calls.append((str(operation), [getattr(leaf, "shape", leaf) for leaf in leaves]))
+        if operation.namespace != "profiler":
+            self.calls.append((str(operation), [getattr(leaf, "shape", leaf) for leaf in leaves]))
         return operation(*args, **kwargs or {})
 
 
@@ -177,6 +162,7 @@ def test_every_update_is_the_same_program_and_reads_nothing_back(recipe, monkeyp
             tapes.append(tape.calls)
             return trainer._update(batch)
 
+    trainer.train(batches_of(1))  # as before a recording: it makes the optimiser's state
     trainer._graph = taped
     trainer.train(batches_of(4))
     assert len(tapes[0]) > 50

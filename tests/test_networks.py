@@ -62,7 +62,7 @@ def test_the_first_layer_sees_motion_and_the_centred_frame():
     still = pixels[:, 3:] - torch.from_numpy(np.median(pixels[:, 0].numpy(), axis=0))
     seen = torch.cat([(pixels[:, :3] - pixels[:, 1:]) / 8, still / 32], dim=1)
     naive = torch.nn.functional.conv2d(seen, first.weight, first.bias, first.stride)
-    torch.testing.assert_close(encoder[:2](obs), naive, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(first(encoder[0](obs)), naive, atol=1e-4, rtol=1e-4)
 
 
 def check_against_plain_convolutions(name, obs):
@@ -71,7 +71,7 @@ def check_against_plain_convolutions(name, obs):
     network, obs = QNetwork(spec_of(network=name)), torch.from_numpy(obs)
     encoder, flatten = network.encoder, network.dense[0]
     encoders.calibrate(encoder, obs[:, 0], motion_gain=4)
-    ours, plain = encoders.encode(encoder, network.spec, obs), flatten(encoder(obs))
+    ours, plain = encoder(obs), flatten(torch.nn.Sequential(*encoder)(obs))
     torch.testing.assert_close(flatten(ours), plain, atol=1e-4, rtol=1e-4)
     mix, parameters = torch.randn_like(plain), list(encoder.parameters())
     gradients = [torch.autograd.grad((flatten(y) * mix).sum(), parameters) for y in (ours, plain)]

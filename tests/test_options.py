@@ -100,7 +100,7 @@ def test_the_progress_line_says_when_values_outgrow_the_bins(loss, warns):
     diagnostics = Diagnostics(
         plan_for("CartPole", learner={"loss": loss, "max_value": 10}).settings
     )
-    diagnostics.add(Heartbeat(ReplayStatus(), LearnerStats(1, 1, loss=0.0, q_value=-9.5)))
+    diagnostics.add(Heartbeat(ReplayStatus(), LearnerStats(1, 1, {"q_values": -9.5})))
     assert ("learner.max_value" in diagnostics.bottleneck(rewarded=True)) == warns
 
 

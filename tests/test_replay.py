@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from learner.frame_cache import FrameCache
 from replay.batch import PriorityUpdate
 from replay.buffer import Buffer
-from replay.cache_index import FrameCacheIndex
 from replay.chunk import ObservationSpec
 from replay.limiter import Limiter
+from replay.reply import ReplyEncoder
 from replay.settings import ReplaySettings
 from replay.store import Store
 from replay.sumtree import SumTree
@@ -78,27 +78,29 @@ class Player:
         return self.stack(game, time), total, discount, self.stack(game, end), error
 
 
-def holder(obs_spec, slots):
-    """A learner's table of frames, and the replay's cache_index of it."""
-    return FrameCache(obs_spec, slots, 16, torch.device("cpu")), FrameCacheIndex(slots)
+def consumer(buffer, obs_spec, slots):
+    """A learner's frame cache, and what builds its replies."""
+    return FrameCache(obs_spec, slots, 16, torch.device("cpu")), ReplyEncoder(
+        buffer, obs_spec, slots
+    )
 
 
-def check_against_naive(buffer, players, inserted, table, cache_index):
-    table.load(batches := buffer.sample(2, 16, cache_index))
+def check_against_naive(buffer, players, inserted, cache, encoder):
+    cache.load(batches := encoder.encode(buffer.sample(2, 16)))
     for index in np.ndindex(batches.action.shape):
         action = batches.action[index]
         assert action == inserted[batches.ids[index]]
         assert batches.ids[index] >= len(inserted) - len(buffer)
         obs, total, discount, next_obs, _ = players[action // 1_000_000].naive(action)
-        stacks = table.stacks(torch.tensor(np.array([batches.obs[index], batches.next_obs[index]])))
+        stacks = cache.stacks(torch.tensor(np.array([batches.obs[index], batches.next_obs[index]])))
         np.testing.assert_array_equal(stacks.flatten(), np.ravel([obs, next_obs]))
         assert batches.reward[index] == pytest.approx(total, abs=1e-5)
         assert batches.discount[index] == pytest.approx(discount)
 
 
 def fill_and_check(obs_spec, cut, envs, actors, capacity, alpha, seed, slots=0):
-    held = holder(obs_spec, slots)
-    buffer = Buffer(ReplaySettings(capacity=capacity, priority_alpha=alpha), obs_spec, seed)
+    buffer = Buffer(ReplaySettings(capacity=capacity, priority_alpha=alpha), seed)
+    consumers = [consumer(buffer, obs_spec, each) for each in (slots, slots // 2)]
     players = [Player(obs_spec, cut, envs, index) for index in range(actors)]
     rng, inserted = np.random.default_rng(seed), []
     while len(inserted) < 3 * capacity:
@@ -107,7 +109,7 @@ def fill_and_check(obs_spec, cut, envs, actors, capacity, alpha, seed, slots=0):
         buffer.add(chunk)
         assert len(buffer) == min(len(inserted), capacity)
         if rng.random() < 0.2 or len(inserted) >= 3 * capacity:
-            check_against_naive(buffer, players, inserted, *held)
+            check_against_naive(buffer, players, inserted, *consumers[rng.integers(2)])
     assert len(set(inserted)) == len(inserted)
     for index, player in enumerate(players):  # nothing is dropped but the steps still held back
         held_back = len(player.steps) - sum(action // 1_000_000 == index for action in inserted)
@@ -160,14 +162,15 @@ def endless(steps, obs_spec=TINY):
 
 def prioritised(capacity, **more):
     settings = ReplaySettings(capacity=capacity, priority_alpha=1, priority_beta=0.5, **more)
-    return Buffer(settings, TINY, seed=0)
+    return Buffer(settings, seed=0)
 
 
 def test_each_frame_travels_once_to_a_learner_that_has_room():
-    buffer, player, cache_index, sent = prioritised(500), endless(8), FrameCacheIndex(1000), []
+    buffer, player, sent = prioritised(500), endless(8), []
+    encoder = ReplyEncoder(buffer, TINY, 1000)
     for _ in range(200):
         buffer.add(chunk := player.chunk())
-        batches = buffer.sample(1, 32, cache_index)
+        batches = encoder.encode(buffer.sample(1, 32))
         assert [each for _, each in batches.chunks] == [chunk]
         sent.append(len(batches.frames))
     assert set(sent) == {1}  # the padding
@@ -178,10 +181,10 @@ def test_a_learner_catches_up_with_a_restored_buffer_in_parts():
     for _ in range(400):
         buffer.add(chunk := player.chunk())
         inserted += chunk.transitions["action"].tolist()
-    table, cache_index = holder(TINY, 50_000)
+    cache, encoder = consumer(buffer, TINY, 50_000)
     for _ in range(3):
-        check_against_naive(buffer, [player], inserted, table, cache_index)
-    last = buffer.sample(1, 1000, cache_index)
+        check_against_naive(buffer, [player], inserted, cache, encoder)
+    last = encoder.encode(buffer.sample(1, 1000))
     assert (len(last.chunks), len(last.frames)) == (0, 1)
 
 
@@ -222,13 +225,13 @@ def test_the_sum_tree_equals_a_cumulative_sum(size, seed):
 def test_frames_that_do_not_compress_stay_within_the_memory_budget(alpha):
     obs_spec = ObservationSpec((84, 84), "uint8", 4)
     settings = ReplaySettings(capacity=10_000, memory_gb=0.002, priority_alpha=alpha)
-    buffer, player, inserted = Buffer(settings, obs_spec, 0), endless(32, obs_spec), []
+    buffer, player, inserted = Buffer(settings, 0), endless(32, obs_spec), []
     for _ in range(30):
         buffer.add(chunk := player.chunk())
         inserted += chunk.transitions["action"].tolist()
         assert buffer.nbytes <= 2_000_000
     assert 100 < len(buffer) < 2_000_000 / 84**2
-    check_against_naive(buffer, [player], inserted, *holder(obs_spec, 100))
+    check_against_naive(buffer, [player], inserted, *consumer(buffer, obs_spec, 100))
 
 
 @pytest.mark.parametrize("capacity", [20, 50, 500])

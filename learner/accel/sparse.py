@@ -16,19 +16,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learner.accel.elu import elu_
+from learner.accel.threads import Linear
 
 CELL = 4  # pixels: the first layer's stride, and the bytes that are compared as one word
 _MOST_WORK = 0.8  # of the plain convolutions' multiply-adds; past that, they are the faster
 _ROUND = 32  # rows come in few counts, since bf16 kernels are compiled for each shape
 
-Linear = Callable[[Tensor, Tensor, Tensor], Tensor]  # as torch.nn.functional.linear
-
 
 class Layer(NamedTuple):
     weight: Tensor  # [filters, channels, kernel, kernel]
-    bias: Tensor
+    bias: Tensor | None
     stride: int
+    activation: Callable[[Tensor], Tensor]
 
 
 class _Rows(torch.autograd.Function):
@@ -98,7 +97,7 @@ def _over_cells(layer: Layer) -> Layer:
     """The first layer as one whose places are cells, with their pixels for channels."""
     filters, stack, kernel, _ = layer.weight.shape
     split = layer.weight.reshape(filters, stack, kernel // CELL, CELL, kernel // CELL, CELL)
-    return Layer(split.permute(0, 2, 4, 1, 3, 5), layer.bias, layer.stride // CELL)
+    return layer._replace(weight=split.permute(0, 2, 4, 1, 3, 5), stride=layer.stride // CELL)
 
 
 def suits(convolutions: list[list[int]]) -> bool:
@@ -109,7 +108,7 @@ def suits(convolutions: list[list[int]]) -> bool:
 def convolve(
     obs: np.ndarray, background: Tensor, layers: Sequence[Layer], linear: Linear
 ) -> Tensor | None:
-    """The last layer's ELU [B, height * width * filters] for uint8 `obs` [B, S, H, W].
+    """The last activations [B, height * width * filters] for uint8 `obs` [B, S, H, W].
 
     `background` [H, W, S] is taken off the pixels. None if the images have too little in common.
     """
@@ -120,11 +119,11 @@ def convolve(
     # From here on, a weight is [filters, kernel, kernel, ...channels].
     layers = [
         _over_cells(layers[0]),
-        *(Layer(w.permute(0, 2, 3, 1), b, s) for w, b, s in layers[1:]),
+        *(layer._replace(weight=layer.weight.permute(0, 2, 3, 1)) for layer in layers[1:]),
     ]
 
     changes, windows, work, plain_work = [_changed_cells(words, reference)], [], 0, 0
-    for weight, _, stride in layers:
+    for weight, _, stride, _ in layers:
         under = _windows(grid, weight.shape[1], stride)
         grid = under.shape[:2]
         windows.append(under.reshape(-1, under.shape[2]))
@@ -142,10 +141,10 @@ def convolve(
     matrix = behind.reshape(len(at), -1).index_select(0, shown).neg_()
     matrix += torch.from_numpy(cells.view(np.uint8))
 
-    for (weight, bias, _), window, changed in zip(layers, windows, changes[1:], strict=True):
+    for layer, window, changed in zip(layers, windows, changes[1:], strict=True):
         if len(window) < len(rows):  # otherwise each place has one below it, in the same row
             below, (rows, place, image) = rows, _number(changed)
             under = below.take(window[place] * batch + image[:, None])
             matrix = _gather(matrix, np.concatenate([window, under]))
-        matrix = elu_(linear(matrix, weight.flatten(1), bias))
+        matrix = layer.activation(linear(matrix, layer.weight.flatten(1), layer.bias))
     return _gather(matrix, rows.T)

@@ -4,15 +4,30 @@ PyTorch's own threads split every operation and spin between them. That gains li
 operations, and halves the speed when an actor takes a core from one of them.
 """
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from learner.hardware import use_threads
 
 _WORTH_HANDING_OVER = 20_000_000  # multiply-adds
+
+
+Linear = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+
+
+class UsesLinear(nn.Module):
+    """A module that multiplies through `self.linear`, which `Helpers.attach` can take over."""
+
+    linear: Linear = staticmethod(functional.linear)
+
+
+class Dense(UsesLinear, nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return self.linear(input, self.weight, self.bias)
 
 
 class Helpers:
@@ -26,6 +41,11 @@ class Helpers:
             ThreadPoolExecutor(1, initializer=use_threads, initargs=(threads,)) for _ in range(2)
         )
         self._pending: list[Future[None]] = []
+
+    def attach(self, network: nn.Module) -> None:
+        for module in network.modules():
+            if isinstance(module, UsesLinear):
+                module.linear = self.linear
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """`functional.linear`, where `weight` has its gradient only after `wait`."""

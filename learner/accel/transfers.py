@@ -1,7 +1,5 @@
 """Copies between the host and the learner's device. With a GPU, none makes the host wait."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -17,15 +15,17 @@ def send(array: np.ndarray, device: torch.device) -> Tensor:
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
-def fetch(tensor: Tensor) -> Callable[[], np.ndarray]:
-    """Start a copy to the host, and return what waits for it."""
-    if not tensor.is_cuda:
-        return tensor.numpy
-    host = staging(tensor.shape, tensor.dtype, tensor.device).copy_(tensor, non_blocking=True)
-    copied = torch.cuda.current_stream().record_event()
+class Download:
+    """A copy to the host that has been started."""
 
-    def wait() -> np.ndarray:
-        copied.synchronize()
-        return host.numpy()
+    def __init__(self, tensor: Tensor) -> None:
+        self._host, self._copied = tensor, None
+        if tensor.is_cuda:
+            self._host = staging(tensor.shape, tensor.dtype, tensor.device)
+            self._host.copy_(tensor, non_blocking=True)
+            self._copied = torch.cuda.current_stream().record_event()
 
-    return wait
+    def result(self) -> np.ndarray:
+        if self._copied is not None:
+            self._copied.synchronize()
+        return self._host.numpy()

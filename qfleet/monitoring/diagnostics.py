@@ -21,9 +21,8 @@ class Diagnostics:
     def add(self, heartbeat: Heartbeat) -> None:
         learner, readings = heartbeat.learner, self._readings
         self._last = heartbeat
-        if learner.loss is not None and learner.q_value is not None:
-            readings["losses/td_loss"].append(learner.loss)
-            readings["losses/q_values"].append(learner.q_value)
+        for name, value in learner.metrics.items():
+            readings[f"losses/{name}"].append(value)
         for actor in heartbeat.actors:
             readings["charts/epsilon"].append(actor.epsilon)
             readings["fleet/weight_staleness"].append(max(learner.updates - actor.version, 0))
@@ -53,7 +52,10 @@ class Diagnostics:
             return "warming up"
         if not rewarded:
             return "no reward seen yet, so there is nothing to learn from"
-        learner, q_value = self._settings.learner, abs(self._last.learner.q_value or 0)
+        learner, q_value = (
+            self._settings.learner,
+            abs(self._last.learner.metrics.get("q_values", 0)),
+        )
         if HEADS.get(learner.loss) == "histogram" and q_value > _CRAMPED * learner.max_value:
             return "values are near learner.max_value, past which they are clipped"
         if self._settings.deterministic:
