@@ -11,7 +11,8 @@ from qfleet.config.schema import BUDGETS, CHANGEABLE, Common, fields, flatten
 from qfleet.config.textfiles import read_yaml
 from qfleet.errors import QfleetError
 
-PRESETS = Path(__file__).parents[2] / "configs"
+_PACKAGED = Path(__file__).parents[1] / "configs"  # in a wheel; a clone has them at its top
+PRESETS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "configs"
 _NOTHING = ("", "~", "null", "none")
 
 S = TypeVar("S", bound=Common)
