@@ -1,37 +1,32 @@
 """The actor role: plays a batch of environments and cuts the steps into chunks."""
 
-from dataclasses import dataclass, field
+import dataclasses
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from actors.envs.spec import EnvSpec
+from actors.envs.rewards import RewardTransform
+from actors.envs.spec import EnvError, EnvSpec
 from actors.envs.vector import Step, draw_seed, make_envs
 from actors.exploration import Explorer, epsilon, temperature
 from actors.settings import ActorSettings
 from learner.spec import NetworkSpec, Weights
-from replay.chunk import Chunk
+from replay.chunk import Chunk, Episode
 from replay.writer import ChunkWriter, WriterConfig
 
 if TYPE_CHECKING:
     from learner.inference import Inference
 
 
-class Episode(NamedTuple):
-    score: float  # unclipped, over all lives
-    length: int
-
-
 @dataclass
 class ActorStats:
     """What an actor did since it was last asked."""
 
-    episodes: list[Episode] = field(default_factory=list)
     rewarded: bool = False
     epsilon: float = 1.0
     version: int = 0  # of its weights
-    delivered: bool = False  # whether it completed a chunk
     waited: float = 0.0  # share of its time
 
 
@@ -41,7 +36,7 @@ class CollectorPlan:
     settings: ActorSettings
     network: NetworkSpec
     writer: WriterConfig
-    hole_penalty: float
+    reward_transform: RewardTransform
     seed: int
     threads: int = 1  # that emulate
 
@@ -56,8 +51,7 @@ class Collector:
         self._obs = self._envs.reset(seed)
         self._explorer = Explorer(plan.settings, self._envs.spaces.actions, self._rng)
         self._writer = ChunkWriter(self._envs.spaces.obs_spec, plan.writer, self._obs[:, -1])
-        self._scores = np.zeros(plan.settings.envs)
-        self._lengths = np.zeros(plan.settings.envs, np.int64)
+        self._episodes = _EpisodeCounter(plan.settings.envs)
         self._stats = ActorStats()
         self.version = 0
 
@@ -93,25 +87,40 @@ class Collector:
         step = self._envs.receive()
         self._check(step)
         self._obs, ended = step.obs, step.terminated | step.truncated
-        self._keep_score(step.reward, ended)
+        self._episodes.add(step.reward, ended)
+        self._stats.rewarded |= bool(step.reward.any())
 
-        reward = np.sign(step.reward) if settings.clip_rewards else step.reward
-        if self._plan.hole_penalty:
-            reward = reward - self._plan.hole_penalty * (step.terminated & (step.reward == 0))
+        reward = self._plan.reward_transform(step.reward, step.terminated)
         terminal = step.terminated | (step.life_lost & settings.life_ends_target)
         chunk = self._writer.add(actions, reward, terminal, ended, step.obs[:, -1])
-        self._stats.delivered |= chunk is not None
-        return chunk
-
-    def _keep_score(self, rewards: np.ndarray, ended: np.ndarray) -> None:
-        self._stats.rewarded |= bool(rewards.any())
-        self._scores += rewards
-        self._lengths += 1
-        for env in np.flatnonzero(ended):
-            self._stats.episodes.append(Episode(float(self._scores[env]), int(self._lengths[env])))
-            self._scores[env], self._lengths[env] = 0, -1  # the resetting step is not counted
+        return chunk and dataclasses.replace(chunk, episodes=self._episodes.take(len(chunk)))
 
     def _check(self, step: Step) -> None:
         for what, values in (("a reward", step.reward), ("an observation", step.obs)):
             if values.dtype.kind == "f" and not np.isfinite(values).all():
-                raise FloatingPointError(f"{self._plan.env.name} gave {what} that is not finite")
+                raise EnvError(f"{self._plan.env.name} gave {what} that is not finite")
+
+
+class _EpisodeCounter:
+    """Keeps each episode until the chunk with its last transition leaves."""
+
+    def __init__(self, envs: int) -> None:
+        self._returns, self._lengths = np.zeros(envs), np.zeros(envs, np.int64)
+        self._ended: list[Episode] = []
+        self._transitions = 0  # played, and in no chunk yet
+
+    def add(self, rewards: np.ndarray, ended: np.ndarray) -> None:
+        self._returns += rewards
+        self._lengths += 1
+        for env in np.flatnonzero(ended):
+            end = self._transitions + int(np.count_nonzero(self._lengths[: env + 1]))
+            self._ended.append(Episode(float(self._returns[env]), int(self._lengths[env]), end))
+            self._returns[env], self._lengths[env] = 0, -1  # the resetting step is not counted
+        self._transitions += int(np.count_nonzero(self._lengths))
+
+    def take(self, transitions: int) -> tuple[Episode, ...]:
+        taken = tuple(episode for episode in self._ended if episode.end <= transitions)
+        later = self._ended[len(taken) :]
+        self._ended = [episode._replace(end=episode.end - transitions) for episode in later]
+        self._transitions -= transitions
+        return taken

@@ -1,37 +1,34 @@
 """Plays whole episodes with a fixed policy."""
 
-import math
-import statistics
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from actors.envs.spec import EnvSpec
 from actors.envs.vector import Envs, draw_seed, make_envs
 from actors.exploration import epsilon_greedy
+from learner.spec import QFunction
 
-# Asked between steps, with the length of the longest episode that is still going.
-Cancelled = Callable[[int], bool]
-
-_TABLES = {"atari": 10, "other": 50}  # episodes played side by side; an emulator is slow to build
+_MOST_EMULATORS, _MOST_ENVS = 10, 50  # side by side; an emulator is slow to build
+_MOST_BATCH_BYTES = 4_000_000
 
 
-@dataclass(frozen=True)
-class Score:
-    returns: list[float]
-    steps: int
-    capped: int  # episodes that the step limit ended
-    protocol: str
+class EvalEpisode(NamedTuple):
+    number: int
+    episode_return: float
+    length: int
+    capped: bool  # whether the step limit ended it
 
-    @property
-    def mean(self) -> float:
-        return statistics.fmean(self.returns)
 
-    @property
-    def standard_error(self) -> float:
-        episodes = len(self.returns)
-        return statistics.stdev(self.returns) / math.sqrt(episodes) if episodes > 1 else 0.0
+@dataclass
+class _Playing:
+    number: int
+    obs: np.ndarray
+    episode_return: float = 0.0
+    length: int = 0
 
 
 class EvalRunner:
@@ -43,53 +40,72 @@ class EvalRunner:
 
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
-        self._tables: list[Envs] = []
+        self.steps = 0  # played so far
+        self._envs: list[Envs] = []
+        self._waiting: deque[int] = deque()
+        self._playing: dict[Envs, _Playing] = {}
 
-    def play(
-        self,
-        q_function: Callable[[np.ndarray], np.ndarray],
-        episodes: int,
-        seed: int,
-        cancelled: Cancelled = lambda _: False,
-    ) -> Score | None:
-        """The same seed deals the same episodes. None if `cancelled` said so before the end."""
-        width = min(episodes, _TABLES.get(self._spec.kind, _TABLES["other"]))
-        while len(self._tables) < width and not cancelled(0):
-            self._tables.append(make_envs(self._spec, 1))
-        rng = np.random.default_rng(seed)
-        returns: list[float] = []
-        dealt_at: list[int] = []  # the turn on which each episode began
-        turn = steps = capped = 0
-        playing: dict[Envs, tuple[int, np.ndarray]] = {}  # each table's episode and what it shows
+    def begin(
+        self, q_function: QFunction, numbers: Iterable[int], seed: int, share: float = 1.0
+    ) -> None:
+        """`seed` and an episode's number give its start. `share` narrows the batch."""
+        self._q_function, self._seed, self._rng = q_function, seed, np.random.default_rng(seed)
+        self._waiting, self._playing = deque(numbers), {}
+        most = _MOST_EMULATORS if self._spec.kind == "atari" else _MOST_ENVS
+        self._width = min(len(self._waiting), max(int(most * share), 1))
 
-        def deal(table: Envs) -> None:
-            playing[table] = len(returns), table.reset(draw_seed(seed, len(returns)))
-            returns.append(0.0)
-            dealt_at.append(turn)
+    @property
+    def done(self) -> bool:
+        return not (self._waiting or self._playing)
 
-        for table in self._tables[:width]:
-            deal(table)
-        while playing and not cancelled(
-            turn - dealt_at[min(episode for episode, _ in playing.values())]
-        ):
-            q_values = q_function(np.concatenate([obs for _, obs in playing.values()]))
-            actions = epsilon_greedy(q_values, self._spec.eval_epsilon, rng)
-            for table, action in zip(playing, actions[:, None], strict=True):
-                table.send(action)
-            turn, steps = turn + 1, steps + len(playing)
-            for table, (episode, _) in list(playing.items()):
-                step = table.receive()
-                returns[episode] += step.reward.item()
-                playing[table] = episode, step.obs
-                if step.terminated[0] or step.truncated[0]:
-                    capped += not step.terminated[0]
-                    del playing[table]
-                    if len(returns) < episodes:
-                        deal(table)
-        if playing or len(returns) < episodes:
-            return None
-        return Score(returns, steps, capped, self._spec.protocol)
+    @property
+    def longest(self) -> int:
+        """The length of the longest episode that is still going."""
+        return max((playing.length for playing in self._playing.values()), default=0)
+
+    def step(self) -> list[EvalEpisode]:
+        """Build one environment, or step them all. Returns the episodes that ended."""
+        if self._envs:
+            fitting = _MOST_BATCH_BYTES // self._envs[0].spaces.obs_spec.frame_bytes
+            self._width = min(self._width, max(fitting, 1))
+        if len(self._envs) < self._width:
+            self._envs.append(make_envs(self._spec, 1))
+            return []
+        if not self._playing:
+            for env in self._envs[: self._width]:
+                self._start_episode(env)
+
+        q_values = self._q_function(np.concatenate([each.obs for each in self._playing.values()]))
+        actions = epsilon_greedy(q_values, self._spec.eval_epsilon, self._rng)
+        for env, action in zip(self._playing, actions[:, None], strict=True):
+            env.send(action)
+        ended, self.steps = [], self.steps + len(actions)
+        for env, playing in list(self._playing.items()):
+            step = env.receive()
+            playing.obs = step.obs
+            playing.episode_return += step.reward.item()
+            playing.length += 1
+            if step.terminated[0] or step.truncated[0]:
+                capped = not step.terminated[0]
+                ended.append(
+                    EvalEpisode(playing.number, playing.episode_return, playing.length, capped)
+                )
+                del self._playing[env]
+                if self._waiting:
+                    self._start_episode(env)
+        return ended
+
+    def play(self, q_function: QFunction, episodes: int, seed: int) -> list[EvalEpisode]:
+        self.begin(q_function, range(episodes), seed)
+        ended = []
+        while not self.done:
+            ended += self.step()
+        return sorted(ended)
 
     def close(self) -> None:
-        while self._tables:
-            self._tables.pop().close()
+        while self._envs:
+            self._envs.pop().close()
+
+    def _start_episode(self, env: Envs) -> None:
+        number = self._waiting.popleft()
+        self._playing[env] = _Playing(number, env.reset(draw_seed(self._seed, number)))

@@ -1,15 +1,16 @@
 """Plays one episode for people to watch."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from actors.envs import gridworld
-from actors.envs.gymenv import as_env_error
-from actors.envs.spec import FRAME_SKIP, EnvError, EnvSpec
+from actors.envs.faults import as_env_error
+from actors.envs.spec import FRAME_SKIP, EnvSpec
 from actors.envs.vector import AtariEnvs, GymEnvs, draw_seed
 from actors.exploration import epsilon_greedy
+from learner.spec import QFunction
 
 _ATARI_FPS = 60
 _GRID_MOVES = ["LEFT", "DOWN", "RIGHT", "UP"]
@@ -22,6 +23,13 @@ class VideoFrame(NamedTuple):
     episode_return: float  # so far
 
 
+def _as_rgb(image: np.ndarray) -> np.ndarray:
+    """Floats run to 1, or to 255."""
+    if image.dtype.kind == "f" and image.max() <= 1:
+        image = image * 255
+    return image.clip(0, 255).astype(np.uint8)
+
+
 class Recorder:
     """ALE's vector environment cannot render, so a twin of the same seed plays in colour."""
 
@@ -32,28 +40,25 @@ class Recorder:
             self._envs = [AtariEnvs(spec, 1), twin := AtariEnvs(spec, 1, colour=True)]
             self.fps, self.action_names = _ATARI_FPS / FRAME_SKIP, twin.action_names
             return
-        with as_env_error(f"{spec.name} cannot be filmed"):
+        with as_env_error(f"{spec.name} cannot be filmed:"):
             self._envs = [envs := GymEnvs(spec, 1, render=True)]
-            self._unwrapped = envs.envs[0].env
+            self._env = envs.envs[0]
             envs.reset(0)
-            if self._unwrapped.render_mode != "rgb_array" or self._unwrapped.render() is None:
-                raise EnvError(f"{spec.name} cannot be filmed: it does not render to rgb_array.")
-        self.fps = self._unwrapped.metadata.get("render_fps", 30)
+            self._env.render()
+        self.fps = self._env.env.metadata.get("render_fps", 30)
         grid = spec.kind == "lake" or spec.id == gridworld.ID
         self.action_names = (
             _GRID_MOVES if grid else [f"action {n}" for n in range(envs.spaces.actions)]
         )
 
-    def frames(
-        self, q_function: Callable[[np.ndarray], np.ndarray], seed: int
-    ) -> Iterator[VideoFrame]:
+    def frames(self, q_function: QFunction, seed: int) -> Iterator[VideoFrame]:
         """Each observation of one episode, the last included."""
         rng, score, over = np.random.default_rng(seed), 0.0, False
         shown = [envs.reset(draw_seed(seed)) for envs in self._envs]
         while True:
             q_values = q_function(shown[0])
             actions = epsilon_greedy(q_values, self._spec.eval_epsilon, rng)
-            screen = shown[1][0, -1] if len(shown) > 1 else np.asarray(self._unwrapped.render())
+            screen = shown[1][0, -1] if len(shown) > 1 else _as_rgb(self._env.render())
             yield VideoFrame(screen, q_values[0], int(actions[0]), score)
             if over:
                 return

@@ -1,7 +1,8 @@
 """Kills parts of a run at random, and checks that it comes back and loses little.
 
-    python -m benchmarks.chaos --kills 30 --run-dir runs/chaos -- --env Pong --target-return 18
+    python -m benchmarks.chaos --kills 30 --steps 400000 --run-dir runs/chaos -- --env Pong
 
+The kills are spread over the budget of steps, and the last hits the closing evaluation.
 The run joins a two-node Ray cluster on loopback that this script starts. Only processes of that
 cluster, and the driver, are killed.
 """
@@ -28,8 +29,8 @@ from qfleet.backends import runtime
 from qfleet.planning.machine import Machine
 from qfleet.storage.run_dir import RunDir, read_json
 
-VICTIMS = ["actor", "learner", "replay", "node", "driver"]
-_TITLES = {"actor": "ActorService", "learner": "LearnerService", "replay": "ReplayService"}
+VICTIMS = ["actor", "learner", "replay", "evaluator", "node", "driver"]
+_TITLES = {victim: f"{victim.title()}Service" for victim in VICTIMS[:4]}
 _NODE: dict[str, Any] = {
     "num_cpus": 1,
     "object_store_memory": runtime.OBJECT_STORE,
@@ -41,6 +42,7 @@ _NODE: dict[str, Any] = {
 class Blow:
     victim: str
     in_checkpoint: bool
+    step: int
     lost_seconds: float  # of logged training that was done again
     down_seconds: float
 
@@ -91,8 +93,11 @@ class Chaos:
         wait_until(settled, 180, pause=0.3)
         return self.driver.poll() is None
 
+    def wait_for(self, steps: int) -> None:
+        wait_until(lambda: steps_logged(self._run) >= steps, 1800, pause=0.3)
+
     def strike(self, victim: str, in_checkpoint: bool) -> Blow:
-        targets = self._workers(victim) if victim in _TITLES else []
+        targets = wait_until(lambda: self._workers(victim)) if victim in _TITLES else []
         if in_checkpoint:
             try:
                 wait_until(
@@ -119,30 +124,39 @@ class Chaos:
         after = rows(self._run)
         redone = [row["seconds"] for row in before if row not in after and "charts/SPS" in row]
         lost = redone[-1] - redone[0] if redone else 0.0
-        return Blow(victim, in_checkpoint, lost, time.monotonic() - struck)
+        return Blow(
+            victim,
+            in_checkpoint,
+            max(row["step"] for row in before),
+            lost,
+            time.monotonic() - struck,
+        )
 
 
 def torment(
-    run: Path, words: list[str], kills: int, interval: float, seed: int, stop: bool = False
+    run: Path, words: list[str], kills: int, interval: float, seed: int, steps: int | None = None
 ) -> list[Blow]:
     """Every kind of victim has its turn before any has another.
 
-    Returns when the run has ended: by itself, or with `stop` on a Ctrl-C after the last kill.
+    Returns when the run has ended: after `steps`, or without them on a Ctrl-C after the last kill.
     """
     rng, blows = random.Random(seed), list[Blow]()
-    victims = [victim for _ in range(kills) for victim in rng.sample(VICTIMS, len(VICTIMS))]
+    victims = [victim for _ in range(kills) for victim in rng.sample(VICTIMS, len(VICTIMS))][:kills]
+    if "evaluator" in victims:  # its first turn comes last: there is none before an evaluation
+        victims.append(victims.pop(victims.index("evaluator")))
     run.parent.mkdir(parents=True, exist_ok=True)
     with two_nodes() as cluster:
-        chaos = Chaos(cluster, run, words, interval)
+        chaos = Chaos(cluster, run, words + [f"--steps={steps}"] * bool(steps), interval)
         try:
             chaos.training()
-            for victim in victims[:kills]:
-                time.sleep(rng.uniform(0, 1.5 * interval))
-                if chaos.driver.poll() is not None:
-                    break
-                blows.append(chaos.strike(victim, in_checkpoint=rng.random() < 0.4))
-                print(len(blows), blows[-1], f"at step {steps_logged(run):,}", flush=True)
-            if stop:
+            for count, victim in enumerate(victims, 1):
+                closing = bool(steps) and count == kills
+                if steps:
+                    chaos.wait_for(steps * count // kills)
+                time.sleep(1 if closing else rng.uniform(0, 1.5 * interval * (not steps)))
+                blows.append(chaos.strike(victim, not closing and rng.random() < 0.4))
+                print(count, blows[-1], flush=True)
+            if not steps:
                 chaos.driver.send_signal(signal.SIGINT)
             if chaos.driver.wait():
                 raise RuntimeError(f"the run failed; see {run.with_suffix('.log')}")
@@ -155,15 +169,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--interval", type=float, default=5, help="Seconds between checkpoints.")
+    parser.add_argument("--steps", type=int, required=True, help="The budget of the run.")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("words", nargs="+", help="qfleet's own arguments, after --")
     options = parser.parse_args()
 
-    blows = torment(options.run_dir, options.words, options.kills, options.interval, options.seed)
+    blows = torment(
+        options.run_dir, options.words, options.kills, options.interval, options.seed, options.steps
+    )
     summary = read_json(RunDir(options.run_dir).summary)
     print(
-        f"{len(blows)} kills, {sum(blow.in_checkpoint for blow in blows)} in a checkpoint; "
+        f"{len(blows)} kills, {sum(blow.in_checkpoint for blow in blows)} in a checkpoint, "
+        f"from step {blows[0].step:,} to {blows[-1].step:,}; "
         f"at most {max(blow.lost_seconds for blow in blows):.1f} s of training lost; "
         f"{summary['status']} at step {summary['steps']:,} with {summary['eval']}"
     )

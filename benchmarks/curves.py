@@ -11,7 +11,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from qfleet.report.charts import band, style_curves
-from qfleet.report.records import RunRecord, find_runs
+from qfleet.report.records import RunRecord, read_runs
 
 _ACROSS = 3
 
@@ -23,10 +23,10 @@ def main() -> None:
     options = parser.parse_args()
 
     games: dict[str, list[RunRecord]] = defaultdict(list)
-    for run in map(RunRecord.read, find_runs(options.runs)[0]):
+    for run in read_runs(options.runs)[0]:
         games[run.name].append(run)
     rows = math.ceil(len(games) / _ACROSS)
-    figure = Figure((3.2 * _ACROSS, 2.3 * rows), obs_spec="constrained")
+    figure = Figure((3.2 * _ACROSS, 2.3 * rows), layout="constrained")
     for place, (name, runs) in enumerate(games.items(), start=1):
         axes = figure.add_subplot(rows, _ACROSS, place, title=name)
         for run in runs:

@@ -54,7 +54,7 @@ def main() -> None:
     if options.breakout:
         return time_to("Breakout", 300, "9")
     print(hardware(), flush=True)
-    run("pytest", "-q", "tests/test_learner.py")
+    run("pytest", "-q", "tests/learner/test_learner.py")
     for graph in (False, True):
         plan = plan_of(
             {"env": "Pong", "device": options.device, "learner.cuda_graph": graph}, "gpu"

@@ -24,7 +24,7 @@ _PERIOD = 30  # the default seconds between checkpoints
 
 
 def inflate(run: RunDir, transitions: int) -> None:
-    settings = resolve(Settings, {"run_dir": str(run.path)}, None).settings.replay
+    settings = resolve(Settings, {}, str(run.config)).settings.replay
     checkpoints, buffer = Checkpoints(run.checkpoints), Buffer(settings, seed=0)
     small = checkpoints.load(print)
     assert small is not None

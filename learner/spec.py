@@ -10,6 +10,7 @@ from learner.settings import HEADS, LearnerSettings
 from replay.chunk import ObservationSpec
 
 Weights = dict[str, np.ndarray]
+QFunction = Callable[[np.ndarray], np.ndarray]  # from a batch of observations to [B, actions]
 
 _GPU_CACHE_SHARE = 0.6  # of the card's free memory
 
@@ -21,6 +22,16 @@ def part_of(state: Weights, prefix: str) -> Weights:
         for name, array in state.items()
         if name.startswith(f"{prefix}/")
     }
+
+
+def table_weights(q_values: np.ndarray) -> Weights:
+    """A table [states, actions] as the network that equals it on one-hot states."""
+    return {"head.weight": np.ascontiguousarray(q_values.T, np.float32)}
+
+
+def policy_weights(state: Weights) -> Weights:
+    """The weights to act with, from the state of a trainer or of a table."""
+    return table_weights(state["q"]) if "q" in state else part_of(state, "acting")
 
 
 class Shape(NamedTuple):

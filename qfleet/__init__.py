@@ -24,8 +24,17 @@ def _check_not_shadowed() -> None:
 _check_not_shadowed()
 
 from qfleet.api import load, train  # noqa: E402
-from qfleet.errors import QfleetError  # noqa: E402
+from qfleet.errors import Interrupted, QfleetError, Terminated  # noqa: E402
 from qfleet.policy import Policy  # noqa: E402
 from qfleet.results import Evaluation, Result  # noqa: E402
 
-__all__ = ["Evaluation", "Policy", "QfleetError", "Result", "load", "train"]
+__all__ = [
+    "Evaluation",
+    "Interrupted",
+    "Policy",
+    "QfleetError",
+    "Result",
+    "Terminated",
+    "load",
+    "train",
+]

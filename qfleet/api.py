@@ -1,16 +1,17 @@
 """The Python interface."""
 
+import dataclasses
 import os
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from qfleet.config.resolve import EnvFactory, resolve
-from qfleet.config.schema import Settings, TabularRun
+from qfleet.config.schema import Common, Settings, TabularRun
 from qfleet.errors import QfleetError
 from qfleet.policy import Policy
 from qfleet.results import Result
-from qfleet.storage.run_dir import RunDir
+from qfleet.storage.run_dir import RunDir, find_run
 
 if TYPE_CHECKING:
     import torch
@@ -40,6 +41,8 @@ def train(
 
     Raises:
         QfleetError: For bad input, and for a run that fails.
+        Interrupted: A KeyboardInterrupt, after Ctrl-C. The run is saved, and it has the `result`.
+        Terminated: A SystemExit, likewise after SIGTERM or SIGHUP.
     """
     from qfleet.monitoring.display import Display
 
@@ -49,16 +52,15 @@ def train(
     if env is not None:
         values["env"] = getattr(env, "__name__", "custom").strip("<>") if factory else env
     source = None if config is None else os.fspath(config)
-    if tabular:
-        from qfleet.training.tabular import train as train_table
+    if isinstance(tabular, dict):
+        values["tabular"] = tabular
+    schema: type[Common] = TabularRun if tabular or tabular == {} else Settings
+    if encoder and schema is TabularRun:
+        raise QfleetError("a table takes no encoder.")
+    resolved = resolve(schema, values, source, factory, find_run=find_run)
+    from qfleet.training import driver
 
-        values |= {"tabular": tabular} if isinstance(tabular, dict) else {}
-        return train_table(resolve(TabularRun, values, source, factory), display, started)
-
-    resolved = resolve(Settings, values, source, factory)
-    from qfleet.training.loop import train as train_network
-
-    return train_network(resolved, display, started, encoder)
+    return driver.train(resolved, display, started, encoder)
 
 
 def load(
@@ -71,11 +73,14 @@ def load(
         encoder: The function that the run was trained with, if any. Code is never stored.
     """
     folder = RunDir(run)
-    if folder.path.suffix == ".safetensors" and not folder.path.is_dir():
-        return Policy.read(folder.path, encoder)
-    folder.manifest()
-    if not folder.has_policy():
-        raise QfleetError(f"{folder.path} has no policy yet.")
-    return Policy.read(
-        folder.best if folder.best.exists() and not latest else folder.latest, encoder
-    )
+    path = folder.path
+    if path.suffix != ".safetensors" or path.is_dir():
+        folder.stored()
+        if not folder.policies():
+            raise QfleetError(f"{path} has no policy yet.")
+        path = folder.latest if latest else folder.policies()[-1]
+    policy = Policy.read(path)
+    if policy.network.custom != (encoder is not None):
+        how = "with an encoder of your own" if policy.network.custom else "without an `encoder`"
+        raise QfleetError(f"{path} was trained {how}; call qfleet.load the same way.")
+    return dataclasses.replace(policy, network=dataclasses.replace(policy.network, encoder=encoder))

@@ -1,8 +1,16 @@
-"""The errors that people are shown as one message, with no traceback."""
+"""The errors that people are shown as one message, and the ways in which work is cut short."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from qfleet.results import Result
 
 
 class QfleetError(Exception):
-    """Bad input, or a run that could not go on. The message names the cause."""
+    """Bad input, or a run that could not go on. The message names the cause.
+
+    Where the user's own code raised, a note holds its traceback.
+    """
 
 
 class NoRoom(QfleetError):
@@ -11,3 +19,27 @@ class NoRoom(QfleetError):
 
 class RunFailed(QfleetError):
     """A run that had started could not go on."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a run, which is saved."""
+
+    result: "Result"
+
+
+class Terminated(SystemExit):
+    """SIGTERM or SIGHUP stopped a run, which is saved."""
+
+    result: "Result"
+
+
+class Cancelled(BaseException):
+    """Ends work that is no longer wanted. It passes through a user's `except Exception`."""
+
+
+def restated(error: Exception, kind: type[QfleetError]) -> QfleetError:
+    """The same message and notes, as another kind of error."""
+    again = kind(str(error))
+    for note in getattr(error, "__notes__", []):
+        again.add_note(note)
+    return again

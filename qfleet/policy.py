@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Callable
+import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,15 +14,22 @@ import safetensors
 import safetensors.numpy
 
 from actors.envs.spec import EnvSpec
-from learner.spec import NetworkSpec, Weights
+from learner.spec import NetworkSpec, QFunction, Weights
 from qfleet.errors import QfleetError
-from qfleet.storage.outputs import write_atomically
+from qfleet.results import Evaluation
 from qfleet.storage.run_dir import FORMAT, check_format
 
 
 def _data_of(spec: EnvSpec | NetworkSpec) -> dict[str, Any]:
     """A spec without the user's code."""
     return {f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.compare}
+
+
+def _checksum(header: dict[str, Any], weights: Weights) -> int:
+    checksum = zlib.crc32(json.dumps(header).encode())
+    for name in sorted(weights):
+        checksum = zlib.crc32(name.encode() + weights[name].tobytes(), checksum)
+    return checksum
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +43,7 @@ class Policy:
     network: NetworkSpec
     weights: Weights = field(repr=False)
     steps: int = 0
-    score: float | None = None  # on the episodes that it was picked on
+    evaluation: Evaluation | None = None  # its last, on episodes that it was picked on
 
     def q_values(self, obs: npt.ArrayLike) -> np.ndarray:
         """[actions] for one observation, [B, actions] for a batch."""
@@ -66,7 +73,7 @@ class Policy:
         return True
 
     @cached_property
-    def q_function(self) -> Callable[[np.ndarray], np.ndarray]:
+    def q_function(self) -> QFunction:
         """From a batch to its Q-values, unchecked."""
         if self.network.is_table:  # needs no torch, so tabular runs start at once
             table = self.weights["head.weight"].T
@@ -75,28 +82,42 @@ class Policy:
 
         return Inference(self.network, self.weights)
 
-    def save(self, path: Path) -> None:
-        header = {
+    def header(self) -> dict[str, Any]:
+        return {
             "format": FORMAT,
             "env": _data_of(self.env),
             "network": _data_of(self.network),
             "steps": self.steps,
-            "score": self.score,
+            "score": self.evaluation and self.evaluation.mean,
+            "evaluation": self.evaluation and dataclasses.asdict(self.evaluation),
         }
-        write_atomically(path, safetensors.numpy.save(self.weights, {"qfleet": json.dumps(header)}))
 
     @classmethod
-    def read(cls, path: Path, encoder: Callable[[], Any] | None = None) -> Self:
+    def from_header(cls, header: dict[str, Any], weights: Weights) -> Self:
+        """Without the user's code, which is never stored."""
+        env, network = (
+            EnvSpec(**header["env"], factory=None),
+            NetworkSpec(**header["network"], encoder=None),
+        )
+        evaluation = header.get("evaluation")
+        return cls(
+            env, network, weights, header["steps"], evaluation and Evaluation.from_json(evaluation)
+        )
+
+    def to_bytes(self) -> bytes:
+        header = self.header()
+        header["crc32"] = _checksum(header, self.weights)
+        return safetensors.numpy.save(self.weights, {"qfleet": json.dumps(header)})
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
         try:
             with safetensors.safe_open(path, "numpy") as file:
                 header = json.loads(file.metadata()["qfleet"])
                 check_format(header["format"], path)
                 weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            env = EnvSpec(**header["env"], factory=None)
-            network = NetworkSpec(**header["network"], encoder=encoder)
+            if "crc32" in header and header.pop("crc32") != _checksum(header, weights):
+                raise QfleetError(f"{path} is damaged: its checksum does not match.")
+            return cls.from_header(header, weights)
         except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise QfleetError(f"{path} is damaged or is no qfleet policy ({error}).") from error
-        if network.custom != (encoder is not None):
-            how = "with an encoder of your own" if network.custom else "without an `encoder`"
-            raise QfleetError(f"{path} was trained {how}; call qfleet.load the same way.")
-        return cls(env, network, weights, header["steps"], header["score"])

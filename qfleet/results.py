@@ -1,18 +1,23 @@
 """What a run and an evaluation come to."""
 
+import dataclasses
+import functools
 import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from actors.evaluation import Score
+    from actors.evaluation import EvalEpisode
 
-Status = Literal["finished", "target_reached", "stopped", "failed"]
+Status = Literal["unfinished", "finished", "target_reached", "stopped", "failed"]
 
 
+@functools.cache
 def t_quantile(probability: float, freedom: int) -> float:
     """Of Student's t, whose density in the angle atan(t / sqrt(freedom)) is a power of cosine."""
     edges = np.linspace(0, math.pi / 2, 100_001)
@@ -21,8 +26,14 @@ def t_quantile(probability: float, freedom: int) -> float:
     return math.sqrt(freedom) * math.tan(angle)
 
 
+def standard_error(values: Sequence[float]) -> float:
+    return statistics.stdev(values) / math.sqrt(len(values))
+
+
 @dataclass(frozen=True)
 class Evaluation:
+    """The returns of one policy on whole episodes. One that was cut short has no Evaluation."""
+
     mean: float
     ci95: tuple[float, float] | None  # Student's interval of the mean; None for a single episode
     episodes: int
@@ -30,18 +41,43 @@ class Evaluation:
     protocol: str
 
     @classmethod
-    def of(cls, score: "Score") -> Self:
-        episodes, interval = len(score.returns), None
-        if episodes > 1:
-            half = t_quantile(0.975, episodes - 1) * score.standard_error
-            interval = (score.mean - half, score.mean + half)
-        return cls(score.mean, interval, episodes, score.capped, score.protocol)
+    def of(cls, episodes: "Sequence[EvalEpisode]", protocol: str) -> Self:
+        returns = [episode.episode_return for episode in episodes]
+        mean, interval = statistics.fmean(returns), None
+        if len(returns) > 1:
+            half = t_quantile(0.975, len(returns) - 1) * standard_error(returns)
+            interval = (mean - half, mean + half)
+        capped = sum(episode.capped for episode in episodes)
+        return cls(mean, interval, len(returns), capped, protocol)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        fields = fields | {"ci95": fields["ci95"] and tuple(fields["ci95"])}
+        return cls(**fields)
+
+    @property
+    def standard_error(self) -> float:
+        if self.ci95 is None:
+            return math.inf
+        return (self.ci95[1] - self.mean) / t_quantile(0.975, self.episodes - 1)
 
     def __str__(self) -> str:
         interval = " (95%: {} to {})".format(*map(number, self.ci95)) if self.ci95 else ""
         capped = f", {self.capped} of them cut off at the limit" if self.capped else ""
         episodes = f"{self.episodes:,} episode{'s' * (self.episodes > 1)}"
         return f"{number(self.mean)}{interval} over {episodes}{capped}"
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A run's totals."""
+
+    steps: int = 0
+    updates: int = 0
+    samples: int = 0
+    episodes: int = 0
+    replay_transitions: int = 0
+    replay_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -62,6 +98,22 @@ class Result:
     success_probability: float | None = None  # FrozenLake: exact, within the step limit
     exact: dict[str, float] | None = None  # where the environment exposes its transitions
     error: str | None = None
+    best_steps: int | None = None  # the step that the best policy is from
+
+    @classmethod
+    def from_json(cls, run_dir: Path, fields: dict[str, Any]) -> Self:
+        fields = fields | {"eval": fields["eval"] and Evaluation.from_json(fields["eval"])}
+        return cls(run_dir, **fields)
+
+    def to_json(self) -> dict[str, Any]:
+        fields = dataclasses.asdict(self)
+        del fields["run_dir"]
+        return {key: value for key, value in fields.items() if value is not None or key == "eval"}
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the run went to its end, and has its score."""
+        return self.status in ("finished", "target_reached") and self.eval is not None
 
 
 def number(value: float) -> str:

@@ -7,7 +7,7 @@ never changes.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import lz4.block
 import numpy as np
@@ -38,14 +38,21 @@ class ObservationSpec:
         return int(np.prod(self.shape)) * np.dtype(self.dtype).itemsize
 
 
+class Episode(NamedTuple):
+    episode_return: float  # unclipped, over all lives
+    length: int
+    end: int = 0  # how many of its chunk's transitions, in the order of play, complete it
+
+
 @dataclass(frozen=True, slots=True)
 class Chunk:
-    """All fields are plain bytes, so a stored chunk pins nothing in Ray's object store."""
+    """It holds no array, so a stored chunk pins nothing in Ray's object store."""
 
     lane_length: int
     records: bytes  # TRANSITION [N]
     offsets: bytes  # uint32 [frames + 1], into payload
     payload: bytes  # LZ4 blocks: each lane's first frame, then the others XORed with it
+    episodes: tuple[Episode, ...] = ()  # that end in it; the replay counts them and keeps none
 
     @classmethod
     def pack(cls, lanes: np.ndarray, transitions: np.ndarray) -> Self:
@@ -74,6 +81,14 @@ class Chunk:
                 frame[:] = key
             else:
                 np.bitwise_xor(block(index), key, frame)
+
+    def first(self, count: int) -> "Chunk":
+        """With only the transitions that were played first, and no episodes."""
+        records = self.records
+        if count < len(self):
+            order = np.argsort(self.transitions["frame"] % self.lane_length, kind="stable")
+            records = self.transitions[order[:count]].tobytes()
+        return Chunk(self.lane_length, records, self.offsets, self.payload)
 
     @property
     def transitions(self) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Holds the ratio of samples to steps, in both directions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from replay.budget import Budget
 from replay.settings import ReplaySettings
 
 
@@ -11,8 +12,9 @@ class Limiter:
 
     settings: ReplaySettings
     batch_size: int
-    max_steps: float = float("inf")
+    budget: Budget = field(default_factory=Budget)
     steps: int = 0
+    episodes: int = 0
     samples: int = 0
 
     def _owed(self) -> float:
@@ -23,8 +25,8 @@ class Limiter:
 
     def may_insert(self) -> bool:
         room = self.batch_size + self.settings.slack * self.settings.ratio
-        return self.steps < self.max_steps and self._owed() < room
+        return not self.budget.is_spent(self.steps, self.episodes) and self._owed() < room
 
     def finished(self) -> bool:
         """Whether every step is in and every sample for them is out."""
-        return self.steps >= self.max_steps and not self.batches_due()
+        return self.budget.is_spent(self.steps, self.episodes) and not self.batches_due()

@@ -66,17 +66,17 @@ class ReplayService:
         busy, self._busy = self._busy, 0.0
         return self._store.status(), busy
 
-    async def state(self, since: int) -> BufferState:
+    async def state(self, since: int) -> tuple[BufferState, int]:
         return self._store.state(since)
 
     async def stage(self, chunks: dict[int, Chunk]) -> None:
         """Take saved chunks, a few at a time, so that they need not fit in the object store."""
         self._staged |= chunks
 
-    async def restore(self, state: BufferState, samples: int) -> None:
+    async def restore(self, state: BufferState, episodes: int, samples: int) -> None:
         chunks, self._staged = self._staged, {}
         self._resumed = samples > 0
-        self._store.restore(dataclasses.replace(state, chunks=chunks), samples)
+        self._store.restore(dataclasses.replace(state, chunks=chunks), episodes, samples)
 
     async def _wait_for(self, ready: Callable[[], object]) -> None:
         with contextlib.suppress(TimeoutError):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from replay.batch import Batches, PriorityUpdate, most_batches
 from replay.buffer import Buffer, BufferState
-from replay.chunk import Chunk, ObservationSpec
+from replay.chunk import Chunk, Episode, ObservationSpec
 from replay.limiter import Limiter
 from replay.reply import ReplyEncoder
 
@@ -14,10 +14,12 @@ _REPLY_BYTES = 24_000_000  # stays in the allocator's reused memory, and in most
 @dataclass(frozen=True)
 class ReplayStatus:
     steps: int = 0
+    episodes: int = 0
     samples: int = 0
     transitions: int = 0
     nbytes: int = 0
     finished: bool = False
+    new_episodes: tuple[Episode, ...] = ()  # since the last status
 
 
 class Store:
@@ -25,15 +27,22 @@ class Store:
         self.limiter = limiter
         self._buffer = Buffer(limiter.settings, seed)
         self._obs_spec = obs_spec
+        self._new_episodes: list[Episode] = []
         self._encoder: ReplyEncoder | None = None
         self._batch_bytes = limiter.batch_size * 2 * obs_spec.stack * obs_spec.frame_bytes  # lately
 
     def insert(self, chunk: Chunk) -> bool:
-        """Take the chunk, or answer "not yet"."""
-        if not self.limiter.may_insert():
+        """Take as much of the chunk as the budget allows, or answer "not yet"."""
+        limiter = self.limiter
+        if not limiter.may_insert():
             return False
-        self._buffer.add(chunk)
-        self.limiter.steps = self._buffer.end
+        count = int(min(len(chunk), limiter.budget.steps - limiter.steps))
+        if (left := limiter.budget.episodes - limiter.episodes) <= len(chunk.episodes):
+            count = min(count, chunk.episodes[int(left) - 1].end)
+        episodes = [episode for episode in chunk.episodes if episode.end <= count]
+        self._buffer.add(chunk.first(count))
+        self._new_episodes += episodes
+        limiter.steps, limiter.episodes = self._buffer.end, limiter.episodes + len(episodes)
         return True
 
     def sample(self, slots: int = 0, travels: bool = False) -> Batches | None:
@@ -59,14 +68,16 @@ class Store:
 
     def status(self) -> ReplayStatus:
         limiter, buffer = self.limiter, self._buffer
-        return ReplayStatus(
-            limiter.steps, limiter.samples, len(buffer), buffer.nbytes, limiter.finished()
-        )
+        episodes, self._new_episodes = tuple(self._new_episodes), []
+        counts = limiter.steps, limiter.episodes, limiter.samples, len(buffer), buffer.nbytes
+        return ReplayStatus(*counts, limiter.finished(), episodes)
 
-    def state(self, since: int) -> BufferState:
-        return self._buffer.state(since)
+    def state(self, since: int) -> tuple[BufferState, int]:
+        """The buffer's, and the count of episodes."""
+        return self._buffer.state(since), self.limiter.episodes
 
-    def restore(self, state: BufferState, samples: int) -> None:
+    def restore(self, state: BufferState, episodes: int, samples: int) -> None:
         """`samples` is the learner's count: batches that it never trained on are owed again."""
         self._buffer.restore(state)
-        self.limiter.steps, self.limiter.samples = state.end, samples
+        limiter = self.limiter
+        limiter.steps, limiter.episodes, limiter.samples = state.end, episodes, samples

@@ -5,6 +5,7 @@ import torch
 from hypothesis import settings
 
 from qfleet import cli
+from qfleet.tools import previews
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -14,6 +15,7 @@ torch.set_num_threads(1)
 @pytest.fixture(autouse=True)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(previews, "_CLIP_STEPS", 3)  # drawing would be most of a tiny run
 
 
 @pytest.fixture

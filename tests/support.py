@@ -3,16 +3,19 @@
 import json
 import os
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import psutil
 
-from benchmarks.common import LAUNCH, ROOT
 from qfleet.config.resolve import resolve
 from qfleet.config.schema import Settings
 from qfleet.planning.machine import Machine
 from qfleet.planning.plan import make_plan
 
+ROOT = Path(__file__).parent.parent
+LAUNCH = [sys.executable, str(ROOT / "launch.py")]
 ROOMY = Machine(cores=2, memory=16 * 10**9, shared_memory=10**9, disk=10**11)
 
 
@@ -38,7 +41,8 @@ def finish(process, status=0, timeout=240):
     finally:
         process.kill()
     assert process.returncode == status, output
-    assert "Traceback" not in output, output
+    assert "/qfleet/" not in output, output  # no traceback of ours
+    assert status or "Traceback" not in output, output
     return output
 
 
@@ -52,6 +56,35 @@ def plan_for(env, config=None, machine=ROOMY, **values):
 
 def summary(run):
     return json.loads((Path(run) / "summary.json").read_text())
+
+
+def rows(run):
+    """The whole lines of a run's metrics so far."""
+    lines = b"".join(path.read_bytes() for path in Path(run).glob("metrics.jsonl")).split(b"\n")
+    return list(map(json.loads, lines[:-1]))
+
+
+def steps_logged(run):
+    return max([0, *(row["step"] for row in rows(run))])
+
+
+def contents(folder):
+    files = filter(Path.is_file, Path(folder).rglob("*"))
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def damage(path):
+    data = bytearray(path.read_bytes())
+    data[-len(data) // 20] ^= 1
+    path.write_bytes(data)
+
+
+def wait_until(condition, timeout=120, pause=0.1):
+    for _ in range(int(timeout / pause)):
+        if result := condition():
+            return result
+        time.sleep(pause)
+    raise TimeoutError
 
 
 def alive(processes):

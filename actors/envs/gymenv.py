@@ -1,11 +1,12 @@
 """Builds one gymnasium environment, and turns what it shows into frames."""
 
-import contextlib
 import dataclasses
 import math
 import os
+import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from actors.envs import gridworld
+from actors.envs.faults import as_env_error
 from actors.envs.spec import DEFAULT_STEP_LIMIT, PIXELS, SIZE, EnvError, EnvSpec, Spaces
 from replay.chunk import ObservationSpec
 
@@ -62,6 +64,7 @@ class GymEnv:
     """An environment with actions from 0, a step limit, and `frame` to encode its observations."""
 
     def __init__(self, spec: EnvSpec, render: bool = False) -> None:
+        self._name = spec.name
         env = _make(spec, render)
         if spec.pixels and not render and not _is_image(env.observation_space):
             env.close()
@@ -85,8 +88,6 @@ class GymEnv:
         if _is_image(space):
             self.frame, obs_spec = shrink, PIXELS
         elif spec.pixels:
-            if env.render_mode != "rgb_array":
-                raise EnvError(f"{spec.name} does not render to rgb_array, so it has no pixels.")
             self._lake = (spec.id, *(spec.map or ())) if spec.kind == "lake" else None
             self.frame, obs_spec = self._rendered, PIXELS
         elif states and states <= MAX_ONE_HOT:
@@ -103,6 +104,12 @@ class GymEnv:
         obs, reward, terminated, truncated, _ = self.env.step(action + self._first_action)
         return obs, float(reward), terminated, truncated
 
+    def render(self) -> np.ndarray:
+        image: Any = self.env.render() if self.env.render_mode == "rgb_array" else None
+        if image is None:
+            raise EnvError(f"{self._name} has no pixels: it renders nothing to rgb_array.")
+        return np.asarray(image)
+
     def state(self, obs: Any) -> int:
         """The number of a discrete observation."""
         if len(self._ranges) == 1 and not isinstance(obs, tuple | np.ndarray):
@@ -117,7 +124,10 @@ class GymEnv:
         view = self._lake and (self._lake, obs, getattr(self.env.unwrapped, "lastaction", None))
         frame = _LAKE_FRAMES.get(view)
         if frame is None:
-            frame = shrink(np.asarray(self.env.render()))
+            image = self.render()
+            if image.dtype != np.uint8:
+                raise EnvError(f"{self._name} renders {image.dtype}, and pixels must be uint8.")
+            frame = shrink(image)
             if view:
                 _LAKE_FRAMES[view] = frame
         return frame
@@ -138,19 +148,15 @@ def _ranges(space: gym.Space[Any]) -> list[range]:
     return [range(int(part.start), int(part.start + part.n)) for part in parts]
 
 
-@contextlib.contextmanager
-def as_env_error(what: str) -> Iterator[None]:
-    try:
-        yield
-    except EnvError:
-        raise
-    except Exception as error:
-        raise EnvError(f"{what}: {type(error).__name__}: {error}") from error
+def is_in_environment(frame: FrameType | None) -> bool:
+    """Whether this stack frame runs inside an environment's `reset` or `step`."""
+    calls = (GymEnv.reset.__code__, GymEnv.step.__code__)
+    return bool(frame) and any(each.f_code in calls for each, _ in traceback.walk_stack(frame))
 
 
 def probe(spec: EnvSpec) -> tuple[EnvSpec, Spaces]:
     """Try the environment once, and fill in what its spec left to it."""
-    with as_env_error(f"{spec.name} failed to start"):
+    with as_env_error(f"{spec.name} failed to start:"):
         env = GymEnv(spec)
         with env.env:
             env.frame(env.reset(seed=0))

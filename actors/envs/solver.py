@@ -1,24 +1,26 @@
 """Exact figures for a policy, in environments that expose their transitions as `P`."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, Self, cast
 
 import numpy as np
 
 from actors.envs.exact import Model, Outcome
 from actors.envs.gymenv import GymEnv
+from actors.envs.rewards import RewardTransform
 from actors.envs.spec import STACK, EnvSpec
+from learner.spec import QFunction
 
-QFunction = Callable[[np.ndarray], np.ndarray]
 _RESETS = 1000  # to estimate where episodes start, if the environment does not say
-_BATCH = 256
+_BATCH, _BATCH_FLOATS = 256, 4_000_000
 
 
 class Solver:
     """It only reports: nothing that it knows reaches the learner or picks a policy."""
 
-    def __init__(self, spec: EnvSpec, env: GymEnv, gamma: float, hole_penalty: float) -> None:
+    def __init__(
+        self, spec: EnvSpec, env: GymEnv, gamma: float, transform: RewardTransform
+    ) -> None:
         self._spec, self._env, self._gamma = spec, env, gamma
         self._unwrapped = cast(Any, env.env.unwrapped)
         start = getattr(self._unwrapped, "initial_state_distrib", None)
@@ -33,19 +35,19 @@ class Solver:
         ]
         self._model = model = Model.build(start, env.spaces.actions, outcomes)
         self._best = model.value(1.0, horizon=env.step_limit)
-        # Q-values are held against the problem that is learned, which has the penalty.
-        penalty = hole_penalty * (model.terminated & (model.reward == 0))
-        self._true_q = dataclasses.replace(model, reward=model.reward - penalty).q_values(gamma)
+        # Q-values are held against the problem that is learned, with its own rewards.
+        learned = transform(model.reward, model.terminated)
+        self._true_q = dataclasses.replace(model, reward=learned).q_values(gamma)
         self._reachable = model.reachable()
 
     @classmethod
-    def of(cls, spec: EnvSpec, gamma: float, hole_penalty: float = 0.0) -> Self | None:
+    def of(cls, spec: EnvSpec, gamma: float, transform: RewardTransform) -> Self | None:
         if spec.kind == "atari" or (spec.pixels and spec.kind != "lake"):
             return None
         env = GymEnv(spec)
         transitions = getattr(env.env.unwrapped, "P", None)
         if isinstance(transitions, dict | list) and len(transitions) == env.spaces.states:
-            return cls(spec, env, gamma, hole_penalty)
+            return cls(spec, env, gamma, transform)
         env.env.close()
         return None
 
@@ -58,8 +60,15 @@ class Solver:
         return [row.tobytes().decode() for row in desc]
 
     def q_values(self, q_function: QFunction) -> np.ndarray:
-        """The Q-values of every state, [states, actions]."""
-        return q_function(np.eye(len(self._true_q), dtype=np.float32))
+        """[states, actions], with zeros for the states in which no agent ever acts."""
+        q_values, states = np.zeros_like(self._true_q), np.arange(len(self._true_q))
+        reachable, size = states[self._reachable], max(_BATCH_FLOATS // len(states), 1)
+        for first in range(0, len(reachable), size):
+            batch = reachable[first : first + size]
+            one_hot = np.zeros((len(batch), len(states)), np.float32)
+            one_hot[np.arange(len(batch)), batch] = 1
+            q_values[batch] = q_function(one_hot)
+        return q_values
 
     def q_error(self, q_values: np.ndarray) -> float:
         """The largest difference from the true Q-values, over the states that can be reached."""

@@ -12,6 +12,7 @@ from ale_py import ALEInterface, LoggerMode
 from ale_py.vector_env import AtariVectorEnv
 
 from actors.envs import gymenv
+from actors.envs.faults import as_env_error
 from actors.envs.spec import (
     DEFAULT_STEP_LIMIT,
     FRAME_SKIP,
@@ -91,7 +92,9 @@ class AtariEnvs:
 
 class GymEnvs:
     def __init__(self, spec: EnvSpec, count: int, render: bool = False) -> None:
-        self.envs = [gymenv.GymEnv(spec, render) for _ in range(count)]
+        self._as_env_error = as_env_error(f"{spec.name} raised")
+        with self._as_env_error:
+            self.envs = [gymenv.GymEnv(spec, render) for _ in range(count)]
         self.spaces = self.envs[0].spaces
         obs_spec = self.spaces.obs_spec
         self._obs = np.zeros((count, obs_spec.stack, *obs_spec.shape), obs_spec.dtype)
@@ -101,8 +104,9 @@ class GymEnvs:
     def reset(self, seed: int) -> np.ndarray:
         self._obs = np.zeros_like(self._obs)
         self._ended = [False] * len(self.envs)
-        for index, env in enumerate(self.envs):
-            self._obs[index, -1] = env.frame(env.reset(seed + index))
+        with self._as_env_error:
+            for index, env in enumerate(self.envs):
+                self._obs[index, -1] = env.frame(env.reset(seed + index))
         return self._obs
 
     def send(self, actions: np.ndarray) -> None:
@@ -112,13 +116,14 @@ class GymEnvs:
         obs, rewards = np.empty_like(self._obs), np.zeros(len(self.envs))
         terminated, truncated, life_lost = np.zeros((3, len(self.envs)), bool)
         obs[:, :-1] = self._obs[:, 1:]
-        for index, env in enumerate(self.envs):
-            if self._ended[index]:
-                shown, obs[index] = env.reset(), 0
-            else:
-                shown, reward, over, cut_off = env.step(self._actions[index])
-                rewards[index], terminated[index], truncated[index] = reward, over, cut_off
-            obs[index, -1] = env.frame(shown)
+        with self._as_env_error:
+            for index, env in enumerate(self.envs):
+                if self._ended[index]:
+                    shown, obs[index] = env.reset(), 0
+                else:
+                    shown, reward, over, cut_off = env.step(self._actions[index])
+                    rewards[index], terminated[index], truncated[index] = reward, over, cut_off
+                obs[index, -1] = env.frame(shown)
         self._obs, self._ended = obs, (terminated | truncated).tolist()
         return Step(obs, rewards, terminated, truncated, life_lost)
 

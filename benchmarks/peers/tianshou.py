@@ -30,7 +30,7 @@ dqn = DQN(
     is_double=False,
     huber_loss_delta=1.0,
 )
-buffer = VectorReplayBuffer(work.CAPACITY, **frame_stack_buffer_options(4))
+buffer = VectorReplayBuffer(work.CAPACITY, work.ENVS, **frame_stack_buffer_options(4))
 collector = Collector(dqn, envs, buffer, exploration_noise=True)
 collector.collect(n_step=work.WARMUP, random=True, reset_before_collect=True)
 with policy_within_training_step(policy):

@@ -5,24 +5,28 @@ is a heartbeat, and configs for weights or state slip in between.
 """
 
 import contextlib
-import dataclasses
 import functools
 import os
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import ray
-from ray.exceptions import ActorDiedError, GetTimeoutError, RayError, RayTaskError
+from ray.exceptions import GetTimeoutError, RayError
 
+from actors.collector import ActorStats
+from actors.envs.spec import EnvError
 from actors.service import ActorService
 from learner.service import LearnerService
 from learner.spec import Weights
 from learner.stats import LearnerStats
+from qfleet.backends import faults
+from qfleet.backends.faults import START_SECONDS
 from qfleet.backends.placement import ClusterPlacement, LocalPlacement
-from qfleet.backends.protocol import BackendLost, Heartbeat
-from qfleet.errors import RunFailed
+from qfleet.backends.protocol import MOST_DEATHS, BackendLost, Heartbeat
+from qfleet.monitoring.diagnostics import Diagnostics
 from qfleet.planning.plan import Plan
 from qfleet.storage.checkpoints import Snapshot
 from replay.chunk import Chunk
@@ -30,8 +34,7 @@ from replay.service import ReplayService
 
 _SHIFT = 0.4  # seconds of work in one call
 _FIRST_SHIFT = 0.001  # its reply says that the role has started
-_START_SECONDS = 120  # allowed on top of the silence, for imports and environments
-_MOST_DEATHS = 5  # of one actor in a row, without a chunk of work between them
+_NOTICED_SILENCE = 5  # seconds, after which the progress line names the role
 _STOP_SECONDS = 8
 _CENSUS_SECONDS = 3
 _STAGE_BYTES = 32_000_000
@@ -40,26 +43,38 @@ _STAGE_BYTES = 32_000_000
 class _Worker:
     """An actor or the learner, with its calls in flight."""
 
-    def __init__(self, handle: Any, deaths: int = 0) -> None:
-        self.handle, self.deaths = handle, deaths
+    def __init__(self, name: str, handle: Any) -> None:
+        self.name, self.handle = name, handle
         self._calls = deque(
             handle.work.remote(seconds) for seconds in (_FIRST_SHIFT, _SHIFT, _SHIFT)
         )
-        self._heard = time.monotonic() + _START_SECONDS
+        self._heard = time.monotonic() + START_SECONDS
 
-    def reports(self, patience: float) -> Iterator[Any]:
-        """The replies that are in. Raises RayError if it failed, or TimeoutError if it hangs."""
+    @property
+    def silence(self) -> float:
+        return time.monotonic() - self._heard
+
+    def replies(self, patience: float) -> Iterator[Any]:
+        """Those that are in. Raises RayError if it failed, or TimeoutError if it hangs."""
         while ray.wait([self._calls[0]], timeout=0)[0]:
-            report = ray.get(self._calls.popleft())
+            call = self._calls.popleft()
             if len(self._calls) < 2:
                 self._calls.append(self.handle.work.remote(_SHIFT))
+            try:
+                stats = ray.get(call)
+            except RayError as error:
+                if faults.lost_a_peer(error):  # the next heartbeat names that peer
+                    break
+                raise
             self._heard = time.monotonic()
-            yield report
-        if time.monotonic() - self._heard > patience:
-            raise TimeoutError(f"silent for {patience:g} s")
+            yield stats
+        if self.silence > patience:
+            raise TimeoutError
 
 
 class Fleet:
+    log_seconds = 1.0
+
     def __init__(
         self, plan: Plan, start: Snapshot | None, on_cluster: bool, stopping: Callable[[], bool]
     ) -> None:
@@ -68,7 +83,9 @@ class Fleet:
         self._replay: Any = None
         self._learner: _Worker | None = None
         self._actors: list[_Worker] = []
-        self._learner_stats = LearnerStats()
+        self._learner_stats, self._diagnostics = LearnerStats(), Diagnostics(plan.settings)
+        self._deaths = Counter[tuple[int, int]]()  # by the actor's index and the run's step
+        self._fetching = ThreadPoolExecutor(2)
         self._polled = self._counted = time.monotonic()
         try:
             with _vital("the fleet"):
@@ -82,15 +99,11 @@ class Fleet:
         make_store = functools.partial(plan.make_store, placement.replay_bytes)
         self._replay = ray.remote(ReplayService).options(**placement.replay()).remote(make_store)
         if start and start.buffer:
-            self._learner_stats = LearnerStats(
-                int(start.learner["updates"]), int(start.learner["samples"])
-            )
+            self._learner_stats = LearnerStats(start.progress.updates, start.progress.samples)
             for chunks in _groups(start.buffer.chunks):
-                self._get(self._replay.stage.remote(chunks), _START_SECONDS)
-            bare = dataclasses.replace(start.buffer, chunks={})
-            self._get(
-                self._replay.restore.remote(bare, self._learner_stats.samples), _START_SECONDS
-            )
+                self._fetch("the replay", self._replay.stage.remote(chunks), START_SECONDS)
+            state = start.without_chunks().buffer, start.episodes, start.progress.samples
+            self._fetch("the replay", self._replay.restore.remote(*state), START_SECONDS)
 
         device = plan.settings.device if placement.gpu else "cpu"
         learner: Any = ray.remote(LearnerService).options(**placement.learner())
@@ -98,9 +111,9 @@ class Fleet:
             plan.trainer, device, placement.threads, self._replay, start and start.learner
         )
         description = handle.describe.remote()
-        self._learner = _Worker(handle)
+        self._learner = _Worker("the learner", handle)
         self._resize()
-        self._description = self._get(description, _START_SECONDS)
+        self._description = self._fetch("the learner", description, START_SECONDS)
 
     def describe(self) -> dict[str, str]:
         return {"Learner": self._description, "Actors": str(len(self._actors))}
@@ -108,47 +121,61 @@ class Fleet:
     def advance(self) -> Heartbeat:
         assert self._learner is not None
         time.sleep(max(self._polled + _SHIFT * 0.75 - time.monotonic(), 0))
-        with _vital("the replay"):
-            status, busy = self._get(self._replay.status.remote())
+        replay, busy = self._fetch("the replay", self._replay.status.remote())
         before, self._polled = self._polled, time.monotonic()
         with _vital("the learner"):
-            for report in self._learner.reports(self._patience):
-                self._learner_stats = report
-        idle = max(1 - busy / (self._polled - before), 0)
-        heartbeat = Heartbeat(status, self._learner_stats, replay_waited=idle)
+            for stats in self._learner.replies(self._patience):
+                self._learner_stats = stats
 
+        actors, notices = list[ActorStats](), []
         for index, actor in enumerate(self._actors):
             try:
-                for report in actor.reports(self._patience):
-                    heartbeat.actors.append(report)
-                    actor.deaths *= not report.delivered
+                actors.extend(actor.replies(self._patience))
             except (RayError, TimeoutError) as error:
-                heartbeat.notices.append(self._replace(index, error))
+                notices.append(self._replace(index, error, replay.steps))
         if self._polled - self._counted > _CENSUS_SECONDS:
             count = len(self._actors)
             with _vital("the cluster"):
                 self._resize()
             if len(self._actors) != count:
-                heartbeat.notices.append(
-                    f"The cluster changed; now {len(self._actors)} actors play."
-                )
-        return heartbeat
+                notices.append(f"The cluster changed; now {len(self._actors)} actors play.")
 
-    def weights(self) -> Callable[[], Weights]:
-        assert self._learner is not None
-        return functools.partial(self._fetch, self._learner.handle.weights.remote())
+        waited = max(1 - busy / (self._polled - before), 0)
+        self._diagnostics.add(replay, self._learner_stats, actors, waited)
+        rewarded = any(actor.rewarded for actor in actors)
+        return Heartbeat.of(replay, self._learner_stats, rewarded, notices)
 
-    def snapshot(self, since: int) -> Callable[[], Snapshot]:
+    def metrics(self) -> dict[str, float]:
+        return self._diagnostics.read()
+
+    def bottleneck(self) -> str:
+        for worker in (self._learner, *self._actors):
+            if worker and worker.silence > _NOTICED_SILENCE:
+                return f"{worker.name} has been silent for {worker.silence:.0f} s"
+        if all(actor.silence < 0 for actor in self._actors):
+            return "waiting for the actors to start"
+        return self._diagnostics.bottleneck()
+
+    def weights(self) -> Future[Weights]:
         assert self._learner is not None
-        learner, replay = self._learner.handle.state.remote(), self._replay
-        # The replay's state is the later, so it holds every step that the learner has trained on.
-        return lambda: Snapshot(self._fetch(learner), self._fetch(replay.state.remote(since)))
+        ref = self._learner.handle.weights.remote()
+        return self._fetching.submit(self._fetch, "the learner", ref)
+
+    def snapshot(self, since: int) -> Future[Snapshot]:
+        assert self._learner is not None
+        return self._fetching.submit(self._snapshot, self._learner.handle.state.remote(), since)
+
+    def _snapshot(self, learner: Any, since: int) -> Snapshot:
+        """The replay's state is the later, so it holds every step that was trained on."""
+        state = self._fetch("the learner", learner)
+        return Snapshot(state, *self._fetch("the replay", self._replay.state.remote(since)))
 
     def close(self) -> None:
         workers = [*self._actors, self._learner]
         for handle in (*(worker.handle for worker in workers if worker), self._replay):
             if handle is not None:
                 ray.kill(handle)
+        self._fetching.shutdown()
         self._placement.release()
 
     def _get(self, ref: Any, extra: float = 0) -> Any:
@@ -161,14 +188,14 @@ class Fleet:
                 deadline = min(deadline, time.monotonic() + _STOP_SECONDS)
         raise TimeoutError
 
-    def _fetch(self, ref: Any) -> Any:
-        with _vital("the fleet"):
-            return self._get(ref)
+    def _fetch(self, role: str, ref: Any, extra: float = 0) -> Any:
+        with _vital(role):
+            return self._get(ref, extra)
 
-    def _spawn(self, index: int, actors: int, deaths: int = 0) -> _Worker:
+    def _spawn(self, index: int, actors: int) -> _Worker:
         actor: Any = ray.remote(ActorService).options(**self._placement.actor(index))
         handle = actor.remote(self._plan.collector, index, actors, self._replay, os.getcwd())
-        return _Worker(handle, deaths)
+        return _Worker(f"actor {index}", handle)
 
     def _resize(self) -> None:
         wanted, self._counted = self._placement.actors_wanted(), time.monotonic()
@@ -177,34 +204,15 @@ class Fleet:
         while len(self._actors) < wanted:
             self._actors.append(self._spawn(len(self._actors), wanted))
 
-    def _replace(self, index: int, error: Exception) -> str:
-        _raise_own_fault(f"actor {index}", error)
-        dead = self._actors[index]
+    def _replace(self, index: int, error: Exception, steps: int) -> str:
+        dead, why = self._actors[index], faults.why(error)
+        faults.raise_own_fault(dead.name, error)
         ray.kill(dead.handle)
-        if dead.deaths + 1 >= _MOST_DEATHS:
-            raise RunFailed(f"actor {index} died {_MOST_DEATHS} times in a row: {_why(error)}")
-        self._actors[index] = self._spawn(index, len(self._actors), dead.deaths + 1)
-        return f"Actor {index} was lost ({_why(error)}); a new one takes its place."
-
-
-def _raise_own_fault(role: str, error: Exception) -> None:
-    """An exception from a role's code would only be raised again, so it ends the run."""
-    cause = getattr(error, "cause", None)
-    if isinstance(error, RayTaskError) and not isinstance(cause, RayError):
-        raise RunFailed(f"{role} raised {type(cause).__name__}: {cause}") from error
-    if isinstance(error, ActorDiedError) and error.actor_init_failed:
-        last_line = str(error).strip().splitlines()[-1]
-        if "ray.exceptions." not in str(error):
-            raise RunFailed(f"{role} could not start: {last_line}") from error
-
-
-def _why(error: Exception) -> str:
-    text = str(error)
-    if isinstance(error, TimeoutError):
-        return "it hung"
-    if "low on memory" in text:
-        return "its node ran out of memory"
-    return "its node was lost" if "node has died" in text else "its process was killed or crashed"
+        self._deaths[index, steps] += 1
+        if self._deaths[index, steps] >= MOST_DEATHS:
+            raise EnvError(f"{dead.name} died {MOST_DEATHS} times in a row: {why}")
+        self._actors[index] = self._spawn(index, len(self._actors))
+        return f"Actor {index} was lost ({why}); a new one takes its place."
 
 
 @contextlib.contextmanager
@@ -212,8 +220,8 @@ def _vital(role: str) -> Iterator[None]:
     try:
         yield
     except (RayError, TimeoutError) as error:
-        _raise_own_fault(role, error)
-        raise BackendLost(f"{role} was lost ({_why(error)})") from error
+        faults.raise_own_fault(role, error)
+        raise BackendLost(f"{role} was lost ({faults.why(error)})") from error
 
 
 def _groups(chunks: dict[int, Chunk]) -> Iterator[dict[int, Chunk]]:

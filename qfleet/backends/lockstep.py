@@ -1,33 +1,32 @@
 """Runs the collectors, the store and the trainer in turn in this process."""
 
-import math
-from collections.abc import Callable
+from concurrent.futures import Future
 
 from actors.collector import ActorStats, Collector
 from learner.spec import Weights
 from learner.trainer import Trainer
-from qfleet.backends.protocol import Heartbeat
+from qfleet.backends.protocol import Heartbeat, run_now
+from qfleet.monitoring.diagnostics import Diagnostics
 from qfleet.planning.plan import Plan
 from qfleet.storage.checkpoints import Snapshot
 
-_HEARTBEAT_STEPS = (
-    500  # counted, not timed, so that a seed also repeats what is done between heartbeats
-)
+_HEARTBEAT_STEPS = 500  # counted, not timed, so that a seed also repeats what is done between them
 
 
 class Lockstep:
-    def __init__(self, plan: Plan, start: Snapshot | None, episodes: int = 0) -> None:
+    log_seconds = 1.0
+
+    def __init__(self, plan: Plan, start: Snapshot | None) -> None:
         self.store = plan.make_store(plan.replay_bytes)
         self.trainer = Trainer(plan.trainer, "cuda" if plan.gpu else "cpu")
         if start and start.buffer:
             self.trainer.restore(start.learner)
-            self.store.restore(start.buffer, self.trainer.samples)
+            self.store.restore(start.buffer, start.episodes, self.trainer.samples)
         self._collectors = [
             Collector(plan.collector, index, plan.actors, self.store.limiter.steps)
             for index in range(plan.actors)
         ]
-        self._turn = 0
-        self._episodes_left = (plan.settings.episodes or math.inf) - episodes
+        self._turn, self._diagnostics = 0, Diagnostics(plan.settings)
         self._learn()
 
     def describe(self) -> dict[str, str]:
@@ -37,26 +36,31 @@ class Lockstep:
         }
 
     def advance(self) -> Heartbeat:
-        limiter, reports = self.store.limiter, list[ActorStats]()
+        limiter, actors = self.store.limiter, list[ActorStats]()
         until = limiter.steps + _HEARTBEAT_STEPS
-        while limiter.steps < until and limiter.may_insert() and self._episodes_left > 0:
+        while limiter.steps < until and limiter.may_insert():
             collector = self._collectors[self._turn % len(self._collectors)]
             self._turn += 1
             while (chunk := collector.step(limiter.steps)) is None:
                 pass
             self.store.insert(chunk)
             self._learn()
-            reports.append(collector.stats())
-            self._episodes_left -= len(reports[-1].episodes)
-        return Heartbeat(self.store.status(), self.trainer.stats(), reports)
+            actors.append(collector.stats())
+        replay, learner = self.store.status(), self.trainer.stats()
+        self._diagnostics.add(replay, learner, actors)
+        return Heartbeat.of(replay, learner, any(actor.rewarded for actor in actors))
 
-    def weights(self) -> Callable[[], Weights]:
-        weights = self.trainer.ema.weights()
-        return lambda: weights
+    def metrics(self) -> dict[str, float]:
+        return self._diagnostics.read()
 
-    def snapshot(self, since: int) -> Callable[[], Snapshot]:
-        snapshot = Snapshot(self.trainer.state(), self.store.state(since))
-        return lambda: snapshot
+    def bottleneck(self) -> str:
+        return self._diagnostics.bottleneck()
+
+    def weights(self) -> Future[Weights]:
+        return run_now(self.trainer.ema.weights)
+
+    def snapshot(self, since: int) -> Future[Snapshot]:
+        return run_now(Snapshot, self.trainer.state(), *self.store.state(since))
 
     def close(self) -> None:
         for collector in self._collectors:

@@ -1,47 +1,91 @@
-"""What the training loop needs from whoever runs the roles: the fleet, or the lockstep driver."""
+"""What the driver needs from whoever runs the roles."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-from actors.collector import ActorStats
 from learner.spec import Weights
 from learner.stats import LearnerStats
+from qfleet.results import Progress
 from qfleet.storage.checkpoints import Snapshot
+from replay.chunk import Episode
 from replay.store import ReplayStatus
+
+if TYPE_CHECKING:
+    from qfleet.backends.eval_worker import EvalWorker
+
+T = TypeVar("T")
+
+MOST_DEATHS = 5  # of a role in a row, with no progress between them
 
 
 class BackendLost(Exception):
     """The learner or the replay is gone, so all must start again from a checkpoint."""
 
 
-@dataclass
+class EvaluatorLost(Exception):
+    """The evaluator crashed or hung. The next call starts a new one."""
+
+
+@dataclass(frozen=True)
 class Heartbeat:
-    """The roles' newest totals, and what the actors did since the last heartbeat."""
+    """The newest totals, and what happened since the last heartbeat."""
 
-    replay: ReplayStatus
-    learner: LearnerStats
-    actors: list[ActorStats] = field(default_factory=list)
-    replay_waited: float | None = None  # share of its time; None where roles take turns
-    notices: list[str] = field(default_factory=list)
+    progress: Progress
+    episodes: Sequence[Episode] = ()
+    rewarded: bool = False
+    finished: bool = False  # whether the budget of steps or episodes is collected and trained on
+    notices: Sequence[str] = ()
 
-    @property
-    def finished(self) -> bool:
-        """Whether the budget of steps is collected and trained on."""
-        return self.replay.finished and self.learner.samples >= self.replay.samples
+    @classmethod
+    def of(
+        cls,
+        replay: ReplayStatus,
+        learner: LearnerStats,
+        rewarded: bool,
+        notices: Sequence[str] = (),
+    ) -> Self:
+        counts = replay.steps, learner.updates, learner.samples, replay.episodes
+        progress = Progress(*counts, replay.transitions, replay.nbytes)
+        finished = replay.finished and learner.samples >= replay.samples
+        return cls(progress, replay.new_episodes, rewarded, finished, notices)
 
 
 class Backend(Protocol):
-    """`weights` and `snapshot` return a function to call, on any thread, for the answer."""
+    """The roles that train."""
+
+    log_seconds: float  # between rows of metrics, at least
 
     def describe(self) -> dict[str, str]: ...
 
     def advance(self) -> Heartbeat:
         """Let the roles work for a moment."""
 
-    def weights(self) -> Callable[[], Weights]: ...
+    def metrics(self) -> dict[str, float]:
+        """Since the last call."""
 
-    def snapshot(self, since: int) -> Callable[[], Snapshot]:
+    def bottleneck(self) -> str: ...
+
+    def weights(self) -> Future[Weights]: ...
+
+    def snapshot(self, since: int) -> Future[Snapshot]:
         """With the replay's chunks from id `since` on."""
 
     def close(self) -> None: ...
+
+
+class EvalHost(Protocol):
+    """Where the evaluator role runs."""
+
+    def call(self, work: "Callable[[EvalWorker], T]", cancelled: Callable[[], bool]) -> T:
+        """Raises EvaluatorLost, or Cancelled."""
+
+    def close(self) -> None: ...
+
+
+def run_now(work: Callable[..., T], *arguments: Any) -> Future[T]:
+    """An executor's `submit`, for roles that take turns."""
+    future: Future[T] = Future()
+    future.set_result(work(*arguments))
+    return future

@@ -6,6 +6,7 @@ import importlib.util
 import logging
 import os
 import secrets
+import shutil
 import socket
 import sys
 import tempfile
@@ -23,6 +24,8 @@ PACKAGES = ("qfleet", "actors", "learner", "replay")
 
 OBJECT_STORE = 400_000_000  # bytes; it holds a few replies and weights, not the replay
 
+_LONGEST_TMPDIR = 26  # bytes; Ray's sockets add up to 77, and a socket's path may have 103
+
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
@@ -31,6 +34,10 @@ _QUIET = {
 # Without these glibc returns each batch's memory to the system, and faults it in again.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 JOB_ENVIRONMENT = _QUIET | _ALLOCATOR | {"PYTHONUNBUFFERED": "1", "RAY_JOB_STOP_WAIT_TIME_S": "30"}
+
+
+def _ignore(*_: object, **__: object) -> None:
+    pass
 
 
 def import_path() -> dict[str, str]:
@@ -74,7 +81,7 @@ def own_module(env_name: str) -> Path | None:
 @contextlib.contextmanager
 def connected(address: str | None, machine: Machine, workers: int, env_name: str) -> Iterator[None]:
     import ray
-    from ray._private import ray_constants
+    from ray._private import ray_constants, utils, worker
 
     if ray.is_initialized():  # the caller's
         yield
@@ -85,8 +92,12 @@ def connected(address: str | None, machine: Machine, workers: int, env_name: str
         stack.enter_context(
             mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
         )
+        # The driver answers SIGTERM itself, and says in one line what became of a role.
+        stack.enter_context(mock.patch.object(worker, "print_to_stdstream", new=_ignore))
+        stack.enter_context(mock.patch.object(utils, "set_sigterm_handler", new=_ignore))
         if not on_cluster(address):
             options |= stack.enter_context(private(machine, workers))
+            options["_temp_dir"] = stack.enter_context(_scratch_folder())
         elif in_submitted_job():  # the job brought the code along
             options["address"] = address or "auto"
         else:
@@ -105,6 +116,17 @@ def connected(address: str | None, machine: Machine, workers: int, env_name: str
             what = f"join the Ray cluster at {address}" if address else "start Ray"
             raise QfleetError(f"cannot {what}: {str(error).strip()}") from error
         yield
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """For Ray's sockets and logs. It is kept only if the run fails."""
+    parent = os.path.abspath(os.environ.get("RAY_TMPDIR") or tempfile.gettempdir())
+    if len(os.fsencode(parent)) > _LONGEST_TMPDIR or not os.path.isdir(parent):
+        parent = "/tmp"
+    folder = tempfile.mkdtemp(prefix="ray-", dir=parent)
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def free_cores() -> dict[str, float]:

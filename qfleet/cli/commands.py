@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs late, so help and refusals are instant."""
 
+import contextlib
 import dataclasses
 import json
 import os
@@ -16,7 +17,7 @@ from qfleet.cli.submit import submit
 from qfleet.cli.sweep import sweep
 from qfleet.config import layers
 from qfleet.config.schema import Common, Settings, TabularRun
-from qfleet.errors import QfleetError, RunFailed
+from qfleet.errors import Interrupted, QfleetError, RunFailed, Terminated
 from qfleet.policy import Policy
 from qfleet.storage import outputs
 
@@ -37,7 +38,8 @@ def _learn(parser: Parser, schema: type[Common], words: list[str]) -> None:
     parser.add_settings(schema)
     values = parser.read(words, list(COMMANDS))
     source = values.pop("config")
-    api.train(config=source, tabular=schema is TabularRun, **values)
+    with contextlib.suppress(Interrupted, Terminated):  # a run that was stopped is no failure
+        api.train(config=source, tabular=schema is TabularRun, **values)
 
 
 def train(words: list[str]) -> None:
@@ -147,18 +149,17 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
 def main() -> None:
     """Exits with 2 for bad input, and with 1 for a run that failed."""
     words = sys.argv[1:]
-    sys.path.append(
-        os.getcwd()
-    )  # last: it is there for the user's environments, not to shadow ours
+    # Last: it is there for the user's environments, not to shadow ours.
+    sys.path.append(os.getcwd())
     try:
         if words and words[0] in COMMANDS:
             COMMANDS[words[0]](words[1:])
         else:
             train(words[1:] if words[:1] == ["train"] else words)
     except (QfleetError, EnvError, OSError) as error:
-        print(
-            f"qfleet: {'the run failed: ' * isinstance(error, RunFailed)}{error}", file=sys.stderr
-        )
+        message = f"qfleet: {'the run failed: ' * isinstance(error, RunFailed)}{error}"
+        with contextlib.suppress(OSError):
+            print(*getattr(error, "__notes__", []), message, sep="\n", file=sys.stderr)
         sys.exit(1 if isinstance(error, RunFailed) else 2)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
 from actors.envs import lakemap
 from actors.envs.spec import EnvError, EnvSpec, Spaces
@@ -16,13 +16,20 @@ from qfleet.config import layers
 from qfleet.config.layers import Layer, S
 from qfleet.config.schema import BUDGETS, Common, Settings, flatten
 from qfleet.config.textfiles import read_text
-from qfleet.errors import QfleetError
-from qfleet.storage.run_dir import RunDir
+from qfleet.errors import QfleetError, restated
 
 if TYPE_CHECKING:
     import gymnasium
 
 EnvFactory = Callable[[], "gymnasium.Env[Any, Any]"]
+
+
+class StoredRun(NamedTuple):
+    """What a run folder says of its settings."""
+
+    kind: str
+    preset: str | None
+    config: Path
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,12 @@ def resolve(
     source: str | None,
     factory: EnvFactory | None = None,
     gpu: bool | None = None,
+    find_run: Callable[[str], StoredRun | None] = lambda _: None,
 ) -> ResolvedConfig[S]:
     """`values` are the flags and `source` is a preset or a file. Nothing is written.
 
-    `gpu` says whether the run will have one, where it is to run on another machine.
+    `gpu` says whether the run will have one, where it is to run on another machine. `find_run`
+    looks into the `run_dir`, for a run to continue.
     """
     asked, preset = [layers.layer(schema, values)], source
     if source and Path(source).expanduser().exists() and source not in layers.presets():
@@ -63,8 +72,8 @@ def resolve(
     chosen = [layers.read_preset(schema, preset)] if preset else []
 
     run_dir = given.get("run_dir")
-    run = RunDir(run_dir) if run_dir else None
-    stored = _stored_layer(schema, run) if run and run.holds_run() else None
+    run = find_run(run_dir) if run_dir else None
+    stored = _stored_layer(schema, run) if run else None
     if stored and any(key in asked[-1].values for key in BUDGETS):
         stored.values["target_return"] = None  # a new budget means "train on"
     earlier = [stored] if stored else []
@@ -79,7 +88,7 @@ def resolve(
     automatic = _default_preset(schema, env, spaces)
     if run and stored:
         # It goes on with its preset as that was when it began.
-        if preset == run.manifest().get("preset", automatic):
+        if preset == (run.preset or automatic):
             chosen = []
     elif not preset:
         preset = "gpu" if automatic == "atari" and _has_gpu(settings, gpu) else automatic
@@ -91,14 +100,15 @@ def resolve(
             raise QfleetError(f"lake.hole_penalty is for FrozenLake, not {env.name}.")
         settings = settings.model_copy(update={"lake": LakeSettings()})  # it was a preset's
     if run and stored:
-        layers.check_unchanged(layers.validate(schema, [stored]), settings, run.path)
+        layers.check_unchanged(layers.validate(schema, [stored]), settings, run.config.parent)
     return ResolvedConfig(settings, env, spaces, preset or "the run's own", list(given))
 
 
-def _stored_layer(schema: type[Common], run: RunDir) -> Layer:
-    kind = run.manifest()["kind"]
-    if kind != schema.kind:
-        raise QfleetError(f"{run.path} holds a run of `{kind}`. Use another --run-dir.")
+def _stored_layer(schema: type[Common], run: StoredRun) -> Layer:
+    if run.kind != schema.kind:
+        raise QfleetError(
+            f"{run.config.parent} holds a run of `{run.kind}`. Use another --run-dir."
+        )
     return layers.read_layer(schema, run.config)
 
 
@@ -158,7 +168,7 @@ def _environment(settings: Common, factory: EnvFactory | None) -> tuple[EnvSpec,
             )
         )
     except EnvError as error:
-        raise QfleetError(str(error)) from error
+        raise restated(error, QfleetError) from error
     if env.pixels and observation == "state":
         raise QfleetError(f"{env.name} shows only pixels, so observation cannot be state.")
     return env, spaces

@@ -1,5 +1,6 @@
 """The one schema of the settings. It validates them, and generates the flags and their help."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
@@ -8,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from actors.settings import ActorSettings, LakeSettings
 from learner.settings import LearnerSettings, TabularSettings
+from replay.budget import Budget
 from replay.section import Count, Section
 from replay.settings import ReplaySettings
 
@@ -64,7 +66,7 @@ class Common(Section):
     episodes: Count | None = Field(None, ge=1)
     """End after this many training episodes in total."""
     target_return: float | None = None
-    """End once an evaluation's mean, less its standard error, reaches this."""
+    """End once fresh episodes confirm that the best policy's mean return reaches this."""
     map: str | None = None
     """A text file with your own lake, in rows of S, F, H and G."""
     step_limit: Count | None = Field(None, ge=1, le=100_000_000)
@@ -73,6 +75,16 @@ class Common(Section):
     """Serve TensorBoard on loopback while the run lasts."""
     lake: LakeSettings = LakeSettings()
     eval: EvalSettings = EvalSettings()
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.steps or math.inf, self.episodes or math.inf)
+
+    def is_late(self, seconds: float) -> bool:
+        return seconds >= (self.minutes or math.inf) * 60
+
+    def is_spent(self, steps: int, episodes: int, seconds: float) -> bool:
+        return self.budget.is_spent(steps, episodes) or self.is_late(seconds)
 
 
 class TabularRun(Common):

@@ -44,7 +44,7 @@ class Metrics:
         block = "\n".join(f"    {line}" for line in text.splitlines())
         self._event(step=step, summary=text_pb(tag, block))
 
-    def picture(self, tag: str, step: int, data: bytes, size: tuple[int, int]) -> None:
+    def image(self, step: int, tag: str, data: bytes, size: tuple[int, int]) -> None:
         """`data` is a PNG or a GIF."""
         image = Summary.Image(
             width=size[0], height=size[1], colorspace=3, encoded_image_string=data

@@ -1,20 +1,21 @@
 """Fits a run to the machine, and hands each role what it needs."""
 
 import math
-import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from actors.collector import CollectorPlan
+from actors.envs.rewards import RewardTransform
 from actors.envs.vector import draw_seed
 from learner import hardware
-from learner.settings import LearnerSettings
-from learner.spec import NetworkSpec, TrainerPlan, takes_pixels
+from learner.spec import NetworkSpec, TrainerPlan
 from qfleet.config.resolve import ResolvedConfig
+from qfleet.config.rules import check_network_run
 from qfleet.config.schema import Settings
 from qfleet.errors import NoRoom, QfleetError
 from qfleet.planning.machine import Machine
+from replay.batch import most_batches
 from replay.buffer import INDEX_BYTES
 from replay.chunk import TRANSITION
 from replay.limiter import Limiter
@@ -24,8 +25,9 @@ from replay.writer import WriterConfig
 GB = 1e9
 _PROCESS = 0.35 * GB  # one that has imported torch
 _RAY = 0.5 * GB  # Ray's own processes, and the replay actor before it holds anything
-_SMALLEST_FRAME = 150  # bytes: what the plainest pictures compress to
+_SMALLEST_FRAME = 150  # bytes: what the plainest frames compress to
 _UPDATE_COPIES = 20  # of a minibatch's bytes, as floats and activations
+_WEIGHT_COPIES = 16  # the learner's six, a checkpoint's on their way, an actor's, the evaluator's
 _HOST_CACHE = 0.7 * GB  # of decoded frames, for a learner on the CPU
 _MOST_ACTORS = 32
 _MOST_THREADS, _MOST_EMULATORS = 8, 4
@@ -42,6 +44,14 @@ class Plan:
     threads: int
     replay_bytes: float
     make_store: Callable[[float], Store]  # from a budget of bytes
+
+    def describe(self) -> dict[str, str]:
+        room = f" in at most {self.replay_bytes / GB:.1f} GB" * math.isfinite(self.replay_bytes)
+        machine = self.machine
+        return {
+            "Machine": f"{machine.cores} cores, {machine.memory / GB:.1f} GB of memory free",
+            "Replay": f"{self.settings.replay.capacity:,} transitions{room}",
+        }
 
 
 class Shares(NamedTuple):
@@ -73,7 +83,7 @@ def make_plan(
 ) -> Plan:
     """Raises QfleetError, naming the setting to change, for a run that cannot work."""
     settings, spaces = config.settings, config.spaces
-    _check_combinations(config, encoder is not None)
+    check_network_run(config, encoder is not None)
     gpu = settings.device != "cpu" and not on_cluster and hardware.has_gpu()
     if settings.device == "cuda" and not gpu and not on_cluster:
         raise QfleetError("--device cuda needs a GPU, and PyTorch finds none on this machine.")
@@ -83,10 +93,10 @@ def make_plan(
     if on_cluster or settings.actors:  # an actor is then taken for one core
         emulators = 1
     actors, threads = settings.actors or actors, settings.learner.threads or threads
-    replay_bytes, cache_bytes = _memory_budgets(config, machine, actors, gpu, on_cluster)
 
     learner, replay = settings.learner, settings.replay
     network = NetworkSpec.build(learner, spaces.shape, spaces.actions, spaces.one_hot, encoder)
+    replay_bytes, cache_bytes = _memory_budgets(config, network, machine, actors, gpu, on_cluster)
     writer = WriterConfig(
         settings.actor.chunk_steps, replay.n_step, learner.gamma, settings.actor.priorities
     )
@@ -95,68 +105,37 @@ def make_plan(
         settings.actor,
         network,
         writer,
-        settings.lake.hole_penalty,
+        RewardTransform(settings.actor.clip_rewards, settings.lake.hole_penalty),
         settings.seed,
         emulators,
     )
-    max_steps, obs_spec, seed = (
-        settings.steps or math.inf,
-        spaces.obs_spec,
-        draw_seed(settings.seed),
-    )
+    obs_spec, seed = spaces.obs_spec, draw_seed(settings.seed)
 
     def make_store(budget: float) -> Store:
         fitted = replay.model_copy(update={"memory_gb": budget / GB})
-        return Store(Limiter(fitted, learner.batch_size, max_steps), obs_spec, seed)
+        return Store(Limiter(fitted, learner.batch_size, settings.budget), obs_spec, seed)
 
     # Chunks overlap, and the step that resets an episode leaves a frame but no transition.
     frames_each = 1.1 * (obs_spec.stack + writer.steps + writer.n_step) / writer.steps
-    held = min(replay.capacity, max_steps) + settings.actor.envs * writer.steps
+    held = min(replay.capacity, settings.budget.steps) + settings.actor.envs * writer.steps
     trainer = TrainerPlan(learner, network, obs_spec, seed, int(held * frames_each), cache_bytes)
     return Plan(
         settings, collector, trainer, machine, gpu, actors, threads, replay_bytes, make_store
     )
 
 
-def _check_combinations(config: ResolvedConfig[Settings], custom_encoder: bool) -> None:
-    settings, env = config.settings, config.env
-    network = settings.learner.network
-    if not custom_encoder and takes_pixels(network) != env.pixels:
-        names = typing.get_args(LearnerSettings.model_fields["network"].annotation)
-        fitting = [name for name in names if takes_pixels(name) == env.pixels]
-        raise QfleetError(
-            f"{env.name} shows {'pixels' if env.pixels else 'vectors'}, so learner.network cannot "
-            f"be {network}: choose {' or '.join(fitting)}."
-        )
-    if settings.learner.shift and not env.pixels:
-        raise QfleetError(f"learner.shift moves pictures, and {env.name} shows vectors.")
-    if settings.learner.noisy and settings.actor.epsilon_ladder:
-        raise QfleetError(
-            "learner.noisy and actor.epsilon_ladder each replace the decay of epsilon; choose one."
-        )
-    if settings.actor.priorities and settings.learner.munchausen:
-        raise QfleetError(
-            "actor.priorities come from greedy targets, which learner.munchausen replaces; "
-            "choose one."
-        )
-    if settings.actor.priorities and not settings.replay.priority_alpha:
-        raise QfleetError("actor.priorities needs replay.priority_alpha above 0.")
-    if settings.deterministic and settings.address:
-        raise QfleetError("a deterministic run stays in one process, so it takes no --address.")
-    if settings.replay.warmup > settings.replay.capacity:
-        raise QfleetError(
-            f"replay.warmup ({settings.replay.warmup:,}) is more than replay.capacity "
-            f"({settings.replay.capacity:,}) can hold; lower the one or raise the other."
-        )
-
-
 def _memory_budgets(
-    config: ResolvedConfig[Settings], machine: Machine, actors: int, gpu: bool, on_cluster: bool
+    config: ResolvedConfig[Settings],
+    network: NetworkSpec,
+    machine: Machine,
+    actors: int,
+    gpu: bool,
+    on_cluster: bool,
 ) -> tuple[float, float]:
     """The bytes for the replay and for a CPU learner's frames, of what the processes leave."""
     settings, replay = config.settings, config.settings.replay
     frame = _SMALLEST_FRAME if config.env.pixels else 20
-    held = min(replay.capacity, settings.steps or replay.capacity)
+    held = min(replay.capacity, settings.budget.steps)
     per_transition = INDEX_BYTES + TRANSITION.itemsize + frame
     if held * (per_transition - INDEX_BYTES) > machine.disk:
         raise NoRoom(
@@ -172,14 +151,16 @@ def _memory_budgets(
     rows = obs_spec.stack + actor.chunk_steps + replay.n_step
     processes = _PROCESS if settings.deterministic else _RAY + _PROCESS * (actors + 2)
     processes += actors * actor.envs * rows * obs_spec.frame_bytes * 2  # chunks being written
-    processes += (
-        settings.learner.batch_size * obs_spec.stack * obs_spec.frame_bytes * _UPDATE_COPIES
-    )
+    size, obs_bytes = settings.learner.batch_size, obs_spec.stack * obs_spec.frame_bytes
+    processes += size * obs_bytes * (_UPDATE_COPIES + 2 * most_batches(size))  # and one reply
+    if not config.env.pixels:  # the first layer grows with the observation
+        processes += obs_bytes * next(iter(network.dense), network.actions) * _WEIGHT_COPIES
     if processes >= machine.memory:
         raise NoRoom(
+            f"with {config.env.name}'s observations of {math.prod(network.obs_shape):,} numbers, "
             f"this run needs {processes / GB:.1f} GB of memory before any replay, and "
-            f"{machine.memory / GB:.1f} GB is free; lower --actors, actor.envs or "
-            "learner.batch_size, or use --deterministic."
+            f"{machine.memory / GB:.1f} GB is free; lower --actors, actor.envs, "
+            "learner.batch_size or learner.hidden, or use --deterministic."
         )
     left = machine.memory - processes
     if gpu:

@@ -11,7 +11,7 @@ from qfleet.monitoring.display import clock
 from qfleet.report import charts
 from qfleet.report.aggregates import Estimate
 from qfleet.report.comparison import Comparison, compare
-from qfleet.report.records import RunRecord, find_runs
+from qfleet.report.records import read_runs
 from qfleet.results import number
 from qfleet.storage.outputs import write_atomically
 
@@ -25,14 +25,15 @@ def _inert(cell: object) -> object:
 
 def scores_csv(comparisons: list[Comparison]) -> bytes:
     text = io.StringIO()
-    csv_file = csv.writer(text)
-    csv_file.writerow(_COLUMNS.split())
+    writer = csv.writer(text)
+    writer.writerow(_COLUMNS.split())
     for variant in (each for comparison in comparisons for each in comparison.variants):
         for run in variant.runs:
             row = [str(run.path), run.name, variant.label, run.settings["seed"]]
-            totals = [run.summary.get(key) for key in ("status", "steps", "seconds")]
-            episodes = (run.summary.get("eval") or {}).get("episodes")
-            csv_file.writerow(
+            result = run.result
+            totals = [run.status, result and result.steps, result and result.seconds]
+            episodes = result and result.eval and result.eval.episodes
+            writer.writerow(
                 map(_inert, [*row, *totals, run.score, run.normalised, episodes, run.protocol])
             )
     return text.getvalue().encode()
@@ -59,15 +60,15 @@ def _in_words(comparison: Comparison) -> list[str]:
 
 def write_report(paths: list[Path], target: Path, csv_file: Path | None = None) -> str:
     """Returns what it covers and finds, in words."""
-    found, unstarted = find_runs(paths)
-    comparisons = compare([RunRecord.read(path) for path in found])
+    records, left_out = read_runs(paths)
+    comparisons = compare(records)
     scores = scores_csv(comparisons)
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("qfleet", "report"), autoescape=True, trim_blocks=True
     )
     page = pages.get_template("report.html").render(
         comparisons=comparisons,
-        unstarted=unstarted,
+        left_out=left_out,
         scores=base64.b64encode(scores).decode(),
         charts=charts,
         number=number,
@@ -77,6 +78,10 @@ def write_report(paths: list[Path], target: Path, csv_file: Path | None = None) 
     write_atomically(target, page.encode())
     if csv_file:
         write_atomically(csv_file, scores)
-    left_out = f", and left out {len(unstarted)} with no policy yet" * bool(unstarted)
-    covered = f"{len(found)} run{'s' * (len(found) > 1)}{left_out}."
-    return "\n".join([covered, *(line for each in comparisons for line in _in_words(each))])
+    return "\n".join(
+        [
+            f"{len(records)} run{'s' * (len(records) > 1)}.",
+            *(f"Left out: {reason}" for reason in left_out),
+            *(line for each in comparisons for line in _in_words(each)),
+        ]
+    )

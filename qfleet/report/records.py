@@ -4,17 +4,21 @@ import contextlib
 import csv
 import functools
 import json
+import math
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from qfleet import api
-from qfleet.config import layers
-from qfleet.config.schema import Settings, TabularRun, flatten
+from actors.envs.spec import DEFAULT_STEP_LIMIT, EnvSpec
+from qfleet.config.schema import flatten
 from qfleet.errors import QfleetError
-from qfleet.storage.run_dir import RunDir, read_json
+from qfleet.policy import Policy
+from qfleet.results import Result
+from qfleet.storage.run_dir import RunDir
 
 _MOST_POINTS = 2000  # parsed from a curve, however long the run
 
@@ -28,15 +32,16 @@ def reference_scores() -> dict[str, tuple[float, float]]:
         }
 
 
-def _curve(lines: list[bytes], tag: str) -> np.ndarray:
+def _curve(lines: list[bytes], tag: str, last_step: float) -> np.ndarray:
     """[points, 3]: step, seconds, value."""
     quoted = f'"{tag}"'.encode()
     lines = [line for line in lines if quoted in line]
     points = []
     for index in np.linspace(0, len(lines) - 1, min(len(lines), _MOST_POINTS), dtype=int):
-        with contextlib.suppress(ValueError):  # a run that was killed can end in half a line
+        with contextlib.suppress(ValueError, KeyError):  # a killed run can end in half a line
             row = json.loads(lines[index])
-            points.append((row["step"], row["seconds"], row[tag]))
+            if row["step"] <= last_step:
+                points.append((row["step"], row["seconds"], row[tag]))
     return np.array(points, float).reshape(-1, 3)
 
 
@@ -48,46 +53,61 @@ def _text(value: object) -> str:
 class RunRecord:
     path: Path
     kind: str
-    game: str  # the same for every name of one environment
-    name: str
-    protocol: str
+    env: EnvSpec
     settings: dict[str, str]
-    summary: dict[str, Any]
+    result: Result | None
     training: np.ndarray
     evaluation: np.ndarray
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        run, env = RunDir(path), api.load(path, latest=True).env
+        """Raises QfleetError for a run that is damaged, or has no policy yet."""
+        run = RunDir(path)
+        settings, result = run.settings(), run.result()
+        if not (policies := [Policy.read(each) for each in run.policies()]):
+            raise QfleetError(f"{path} has no policy yet.")
         lines = run.metrics.read_bytes().splitlines() if run.metrics.exists() else []
-        kind = run.manifest()["kind"]
-        schema = Settings if kind == Settings.kind else TabularRun
-        # Through the schema, so that a setting newer than the run has its default.
-        settings = layers.validate(schema, [layers.read_layer(schema, run.config)])
+        saved = result.steps if result else math.inf  # what was logged later will happen again
         return cls(
             path,
-            kind,
-            env.id,
-            env.name,
-            env.protocol,
+            settings.kind,
+            policies[0].env,
             {key: _text(value) for key, value in flatten(settings.model_dump()).items()},
-            read_json(run.summary) if run.summary.exists() else {"status": "unfinished"},
-            _curve(lines, "charts/episodic_return"),
-            _curve(lines, "eval/return"),
+            result,
+            _curve(lines, "charts/episodic_return", saved),
+            _curve(lines, "eval/return", saved),
         )
 
     @property
+    def game(self) -> str:
+        """The same for every name of one environment."""
+        return self.env.id
+
+    @property
+    def name(self) -> str:
+        return self.env.name
+
+    @property
+    def protocol(self) -> str:
+        return self.env.protocol
+
+    @property
+    def status(self) -> str:
+        return self.result.status if self.result else "unfinished"
+
+    @property
     def score(self) -> float | None:
-        evaluation = self.summary.get("eval")
-        return float(evaluation["mean"]) if evaluation else None
+        return self.result.eval.mean if self.result and self.result.eval else None
 
     @property
     def is_finished(self) -> bool:
-        return self.score is not None and self.summary["status"] in ("finished", "target_reached")
+        return self.result is not None and self.result.is_complete
 
     @property
     def has_reference(self) -> bool:
-        return self.game in reference_scores()
+        """The reference scores are of whole episodes."""
+        whole = (self.env.step_limit or DEFAULT_STEP_LIMIT) >= DEFAULT_STEP_LIMIT
+        return self.env.kind == "atari" and whole and self.game in reference_scores()
 
     @property
     def normalised(self) -> float | None:
@@ -101,19 +121,29 @@ class RunRecord:
         return (score - random) / (human - random)
 
 
-def find_runs(paths: list[Path]) -> tuple[list[Path], list[Path]]:
-    """The runs that have a policy, and the others. Each path is a run, or a folder of runs."""
+def read_runs(paths: list[Path]) -> tuple[list[RunRecord], list[str]]:
+    """The runs in these folders, at any depth, and for each that is left out, why."""
     found: dict[Path, Path] = {}
     for path in paths:
-        runs = (
-            [path]
-            if RunDir(path).holds_run()
-            else [p for p in sorted(path.glob("*")) if RunDir(p).holds_run()]
-        )
-        if not runs:
+        if not (runs := list(_runs_in(path, seen=set()))):
             raise QfleetError(f"{path} {'holds no run' if path.exists() else 'does not exist'}.")
         found |= {run.resolve(): run for run in runs}
-    unstarted = [run for run in found.values() if not RunDir(run).has_policy()]
-    if len(unstarted) == len(found):
-        raise QfleetError(f"{unstarted[0]} has no policy yet.")
-    return [run for run in found.values() if run not in unstarted], unstarted
+    records, left_out = [], []
+    for run in found.values():
+        try:
+            records.append(RunRecord.read(run))
+        except (QfleetError, OSError) as error:
+            left_out.append(str(error) if str(run) in str(error) else f"{run}: {error}")
+    if not records:
+        raise QfleetError(left_out[0])
+    return records, left_out
+
+
+def _runs_in(top: Path, seen: set[str]) -> Iterator[Path]:
+    for path, folders, _ in os.walk(top, followlinks=True):
+        run, is_new = RunDir(path), os.path.realpath(path) not in seen
+        seen.add(os.path.realpath(path))
+        is_run = run.holds_run() or (run.policies() and os.path.isdir(run.checkpoints))
+        if is_run and is_new:
+            yield run.path
+        folders[:] = sorted(folders) if is_new and not is_run else []

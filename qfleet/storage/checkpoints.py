@@ -10,13 +10,14 @@ import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
 from learner.spec import Weights, part_of
 from qfleet.errors import QfleetError
+from qfleet.results import Progress
 from qfleet.storage.outputs import write_atomically
 from qfleet.storage.run_dir import FORMAT, check_format
 from replay.buffer import BufferState
@@ -31,35 +32,70 @@ class _Damaged(Exception):
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The roles' part of a checkpoint."""
+
     learner: Weights
     buffer: BufferState | None  # a table has no replay
+    episodes: int = 0
+
+    @property
+    def progress(self) -> Progress:
+        updates, samples = (int(self.learner[name]) for name in ("updates", "samples"))
+        if buffer := self.buffer:
+            held = buffer.end - buffer.first
+            return Progress(buffer.end, updates, samples, self.episodes, held, buffer.nbytes)
+        return Progress(updates, updates, samples, self.episodes)  # a table has an update a step
+
+    def without_chunks(self) -> "Snapshot":
+        buffer = self.buffer and dataclasses.replace(self.buffer, chunks={})
+        return dataclasses.replace(self, buffer=buffer)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     snapshot: Snapshot
-    progress: dict[str, Any]  # the driver's own counters
+    driver: dict[str, Any] = field(default_factory=dict)  # the driver's own state, as JSON
+    best: Weights = field(default_factory=dict)  # the best policy's
 
 
-@dataclass
+class _Kept(NamedTuple):
+    steps: int
+    state: str  # the name of its state file
+    chunk_files: dict[str, int]  # by name, the id after the last transition of each
+
+
 class Checkpoints:
-    folder: Path
-    saved_until: int = 0  # the id of the first chunk that no file holds
-    _chunk_files: dict[str, int] = field(default_factory=dict)  # name, and the id after its last
-    _kept: list[list[str]] = field(default_factory=list)  # the files of each kept checkpoint
+    def __init__(
+        self, folder: Path, write: Callable[[Path, bytes], None] = write_atomically
+    ) -> None:
+        self._folder, self._write_file = folder, write
+        self._kept: list[_Kept] = []  # oldest first
+
+    @property
+    def saved_until(self) -> int:
+        """The id of the first chunk that no file holds. Files that were deleted are saved anew."""
+        files = self._kept[-1].chunk_files if self._kept else {}
+        whole = all((self._folder / name).exists() for name in files)
+        return max(files.values(), default=0) if whole else 0
 
     def save(self, checkpoint: Checkpoint) -> None:
-        self.folder.mkdir(exist_ok=True)
-        buffer = checkpoint.snapshot.buffer
-        tensors = {f"learner/{name}": array for name, array in checkpoint.snapshot.learner.items()}
-        header: dict[str, Any] = {"format": FORMAT, "progress": checkpoint.progress, "buffer": None}
+        """One at the step of the last takes its place, so that an earlier step is kept too."""
+        snapshot, last = checkpoint.snapshot, self._kept[-1] if self._kept else None
+        buffer, steps = snapshot.buffer, snapshot.progress.steps
+        tensors = {f"learner/{name}": array for name, array in snapshot.learner.items()}
+        tensors |= {f"best/{name}": array for name, array in checkpoint.best.items()}
+        progress = checkpoint.driver | {
+            "tally": checkpoint.driver.get("tally", {}) | {"episodes": snapshot.episodes},
+            "totals": {"steps": steps, "replay_bytes": snapshot.progress.replay_bytes},
+        }
+        header: dict[str, Any] = {"format": FORMAT, "progress": progress, "buffer": None}
         files = {}
         if buffer:
-            files = {name: end for name, end in self._chunk_files.items() if end > buffer.first}
+            new = min(buffer.chunks, default=buffer.end)
+            earlier = last.chunk_files if last else {}
+            files = {name: end for name, end in earlier.items() if buffer.first < end <= new}
             if buffer.chunks:
-                files[self._write(f"replay-{min(buffer.chunks):012}", _join(buffer.chunks))] = (
-                    buffer.end
-                )
+                files[self._write(f"replay-{new:012}", _join(buffer.chunks))] = buffer.end
             tensors["priorities"] = buffer.priorities
             fields = ("first", "end", "top_priority", "rng")
             header["buffer"] = {name: getattr(buffer, name) for name in fields}
@@ -68,18 +104,21 @@ class Checkpoints:
 
         states = self._states()
         number = int(states[0].name.split("-")[1]) + 1 if states else 1
-        name = self._write(f"state-{number:08}", tensors)
-        self._chunk_files, self.saved_until = files, buffer.end if buffer else 0
-        self._kept = [*self._kept, [name, *files]][-_KEPT:]
-        needed = {name for names in self._kept for name in names}
-        for path in (*self.folder.glob("state-*"), *self.folder.glob("replay-*")):
+        saved = _Kept(steps, self._write(f"state-{number:08}", tensors), files)
+        if last and last.steps == steps:
+            self._kept[-1] = saved
+            if last.state != saved.state:
+                (self._folder / last.state).unlink(missing_ok=True)
+            return
+        self._kept = [*self._kept, saved][-_KEPT:]
+        needed = {name for kept in self._kept for name in (kept.state, *kept.chunk_files)}
+        for path in (*self._folder.glob("state-*"), *self._folder.glob("replay-*")):
             if path.name not in needed:
                 path.unlink()
 
     def load(self, tell: Callable[[str], None]) -> Checkpoint | None:
         """The newest whole checkpoint, or None if none was ever written."""
-        self.saved_until, self._chunk_files, self._kept = 0, {}, []
-        states = self._states()
+        self._kept, states = [], self._states()
         for path in states:
             try:
                 return self._load(path)
@@ -96,7 +135,7 @@ class Checkpoints:
             return checkpoint
         if states:
             raise QfleetError(
-                f"every checkpoint in {self.folder} is damaged. The run's policies still load; "
+                f"every checkpoint in {self._folder} is damaged. The run's policies still load; "
                 "use another --run-dir to train anew."
             )
         return None
@@ -115,31 +154,32 @@ class Checkpoints:
                 if not salvage:
                     raise
                 chunks, files = {}, {}
-        buffer = None
+        progress, buffer = header["progress"], None
         if header["buffer"]:
+            first = max(header["buffer"]["first"], min(chunks, default=header["buffer"]["end"]))
             buffer = BufferState(
-                **header["buffer"], priorities=tensors["priorities"], chunks=chunks
+                **header["buffer"] | {"first": first},
+                priorities=tensors["priorities"],
+                chunks=chunks,
+                nbytes=progress["totals"]["replay_bytes"],
             )
-            buffer = dataclasses.replace(
-                buffer, first=max(buffer.first, min(chunks, default=buffer.end))
-            )
-            self.saved_until = buffer.end
-        self._chunk_files, self._kept = files, [[path.name, *files]]
-        return Checkpoint(Snapshot(part_of(tensors, "learner"), buffer), header["progress"])
+        snapshot = Snapshot(part_of(tensors, "learner"), buffer, progress["tally"]["episodes"])
+        self._kept = [_Kept(snapshot.progress.steps, path.name, files)]
+        return Checkpoint(snapshot, progress, part_of(tensors, "best"))
 
     def _states(self) -> list[Path]:
         """Newest first."""
-        return sorted(self.folder.glob("state-*.safetensors"), reverse=True)
+        return sorted(self._folder.glob(f"state-{'[0-9]' * 8}-*.safetensors"), reverse=True)
 
     def _write(self, stem: str, tensors: Weights) -> str:
         data = safetensors.numpy.save(tensors)
         name = f"{stem}-{zlib.crc32(data):08x}.safetensors"
-        write_atomically(self.folder / name, data)
+        self._write_file(self._folder / name, data)
         return name
 
     def _read(self, name: str) -> Weights:
         try:
-            data = (self.folder / name).read_bytes()
+            data = (self._folder / name).read_bytes()
         except FileNotFoundError:
             raise _Damaged(name) from None
         if not name.endswith(f"-{zlib.crc32(data):08x}.safetensors"):

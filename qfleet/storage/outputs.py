@@ -1,4 +1,4 @@
-"""Files that commands write where the user says."""
+"""Files that are written whole or not at all, and checks of where the user wants them."""
 
 import contextlib
 import os
@@ -40,5 +40,6 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(exist_ok=True)
     with replacing(path) as partial:
         partial.write_bytes(data)

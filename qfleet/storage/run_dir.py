@@ -1,34 +1,26 @@
-"""The run folder: what is in it, and who may write it."""
+"""The run folder: what is in it, and how it is read."""
 
-import contextlib
-import itertools
 import json
 import os
-import re
-import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import filelock
-import yaml
-
-from qfleet.config.schema import LAUNCH, Common
+from qfleet.config import layers
+from qfleet.config.resolve import StoredRun
+from qfleet.config.schema import Common, Settings, TabularRun
 from qfleet.errors import QfleetError
-from qfleet.storage.outputs import PARTIAL, write_atomically
+from qfleet.results import Result
 
 FORMAT = 1
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_atomically(path, (json.dumps(content, indent=2) + "\n").encode())
 
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise QfleetError(f"cannot read {path}: {error}") from error
+    except OSError as error:
+        raise QfleetError(f"cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise QfleetError(f"{path} is damaged ({error}).") from error
     return content
 
 
@@ -40,85 +32,50 @@ def check_format(version: int, path: Path) -> None:
 class RunDir:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser()
+        self.manifest = self.path / "run.json"
         self.config = self.path / "config.yaml"
         self.summary = self.path / "summary.json"
         self.metrics = self.path / "metrics.jsonl"
         self.best = self.path / "best.safetensors"
         self.latest = self.path / "latest.safetensors"
         self.checkpoints = self.path / "checkpoints"
-        self._manifest = self.path / "run.json"
-        self._lock = self.path / ".lock"
-
-    @classmethod
-    def choose(cls, settings: Common) -> Self:
-        """The folder asked for, or a new one under runs/."""
-        if settings.run_dir:
-            return cls(settings.run_dir)
-        name = re.sub(r"\W+", "-", settings.env).strip("-") + time.strftime("-%Y%m%d-%H%M%S")
-        with _writing(Path("runs")):
-            Path("runs").mkdir(exist_ok=True)
-            for attempt in itertools.count(1):
-                path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
-                with contextlib.suppress(FileExistsError):
-                    path.mkdir()
-                    break
-        return cls(path)
+        self.error_log = self.path / "error.log"
+        self.lock = self.path / ".lock"
 
     def holds_run(self) -> bool:
-        return os.path.isfile(self._manifest) and os.path.isfile(self.config)
+        return os.path.isfile(self.manifest) and os.path.isfile(self.config)
 
-    def has_policy(self) -> bool:
-        return self.latest.exists() or self.best.exists()
+    def policies(self) -> list[Path]:
+        """Those that exist, the latest first."""
+        return [path for path in (self.latest, self.best) if os.path.exists(path)]
 
-    def wait_until_free(self) -> None:
-        """For a minute at most; `claim` refuses if that was not enough."""
-        if self.holds_run():
-            with contextlib.suppress(filelock.Timeout), filelock.FileLock(self._lock, timeout=60):
-                pass
-
-    def manifest(self) -> dict[str, Any]:
+    def stored(self) -> StoredRun:
         if not self.holds_run():
             what = "is not a run folder" if os.path.exists(self.path) else "does not exist"
+            if self.policies():
+                what = f"has lost its {self.manifest.name} or its {self.config.name}"
             raise QfleetError(f"{self.path} {what}.")
-        manifest = read_json(self._manifest)
-        if not isinstance(manifest, dict) or "qfleet_format" not in manifest:
+        manifest = read_json(self.manifest)
+        if not isinstance(manifest, dict) or not {"qfleet_format", "kind"} <= manifest.keys():
             raise QfleetError(f"{self.path} is not a run folder.")
         check_format(manifest["qfleet_format"], self.path)
-        return manifest
+        return StoredRun(manifest["kind"], manifest.get("preset"), self.config)
 
-    @contextlib.contextmanager
-    def claim(self, settings: Common, preset: str) -> Iterator[None]:
-        """Become the only writer of this run, and record its settings."""
-        lock = filelock.FileLock(self._lock, blocking=False)
-        with _writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            # The lock comes first, so a folder that has it was ours even if we died right then.
-            if any(self.path.iterdir()) and not self.holds_run() and not self._is_stillborn():
-                raise QfleetError(f"{self.path} is not empty and holds no run; choose another.")
-            try:
-                lock.acquire()
-            except filelock.Timeout:
-                raise QfleetError(f"another process is training in {self.path}.") from None
+    def settings(self) -> Common:
+        """Read through the schema, so that a setting newer than the run has its default."""
+        schema = Settings if self.stored().kind == Settings.kind else TabularRun
+        return layers.validate(schema, [layers.read_layer(schema, self.config)])
+
+    def result(self) -> Result | None:
+        """None if there is no summary."""
+        if not self.summary.exists():
+            return None
         try:
-            with _writing(self.path):
-                known, kept = self.holds_run(), settings.model_dump(exclude=set(LAUNCH))
-                write_atomically(self.config, yaml.safe_dump(kept, sort_keys=False).encode())
-                if not known:
-                    manifest = {"qfleet_format": FORMAT, "kind": settings.kind, "preset": preset}
-                    write_json(self._manifest, manifest)
-            yield
-        finally:
-            lock.release()
-
-    def _is_stillborn(self) -> bool:
-        names = {path.name.removesuffix(PARTIAL) for path in self.path.iterdir()}
-        first_files = {self._lock.name, self.config.name, self._manifest.name}
-        return self._lock.name in names and names <= first_files
+            return Result.from_json(self.path, read_json(self.summary))
+        except (KeyError, TypeError) as error:
+            raise QfleetError(f"{self.summary} is damaged ({error!r}).") from error
 
 
-@contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise QfleetError(f"cannot write the run folder {path}: {error.strerror}.") from error
+def find_run(path: str) -> StoredRun | None:
+    folder = RunDir(path)
+    return folder.stored() if folder.holds_run() else None

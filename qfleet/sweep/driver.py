@@ -27,7 +27,7 @@ _TAIL_BYTES = 4000
 
 def run(grid: Grid, parallel: int | None, dry_run: bool) -> None:
     display, allocation = Display(), fit(grid, parallel)
-    waiting = [trial for trial in grid.trials if not trial.is_done()]
+    waiting = [trial for trial in grid.trials if not trial.result()]
     total = len(grid.trials)
     done = total - len(waiting)
     display.facts(
@@ -117,7 +117,7 @@ class Scheduler:
             f"--run-dir={trial.folder.path}",
         ]
         # -P keeps the user's folder from the front of the path, where it could shadow our packages.
-        command = [sys.executable, "-P", "-m", "qfleet.sweep.child", *flags]
+        command = [sys.executable, "-P", "-m", "qfleet.cli.sweep_child", *flags]
         trial.log.parent.mkdir(exist_ok=True)
         with trial.log.open("ab") as log:
             process = subprocess.Popen(
@@ -133,9 +133,9 @@ class Scheduler:
     def _close(self, slot: int) -> None:
         trial, process, started = self._slots.pop(slot)
         process.communicate()
-        if not process.returncode and trial.is_done():
+        if not process.returncode and (result := trial.result()) and result.eval:
             self._lengths.append(time.monotonic() - started)
-            outcome = f"score {number(trial.summary()['eval']['mean'])}"
+            outcome = f"score {number(result.eval.mean)}"
         else:
             self._failed.append(trial)
             said = _last_lines(trial.log)[-1:] if process.returncode > 0 else []

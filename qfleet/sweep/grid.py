@@ -1,21 +1,26 @@
 """Turns a sweep's flags into its runs, each checked before any starts."""
 
 import collections
+import dataclasses
 import itertools
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from qfleet.config.names import digest, own_settings, slug
 from qfleet.config.resolve import ResolvedConfig, resolve
-from qfleet.config.schema import Settings, flatten
-from qfleet.config.textfiles import read_yaml
+from qfleet.config.schema import BUDGETS, CHANGEABLE, Settings, flatten
 from qfleet.errors import QfleetError
-from qfleet.storage.run_dir import RunDir, read_json
+from qfleet.results import Result
+from qfleet.storage.run_dir import RunDir
+from qfleet.training.resuming import complete_result
 
 _MOST_RUNS = 10_000
 _SEEDS = ["0", "1", "2"]
+_ENDS = (*BUDGETS, "target_return")
+# A continued run may change these, but it is then no run of the one value or of the other.
+_SHAPING = ("replay.capacity", "replay.memory_gb", "learner.precision", "eval.period", "eval.share")
 
 
 @dataclass(frozen=True)
@@ -30,22 +35,9 @@ class Trial:
     def log(self) -> Path:
         return self.folder.path.parent / "logs" / f"{self.folder.path.name}.log"
 
-    def summary(self) -> dict[str, Any]:
-        return read_json(self.folder.summary) if self.folder.summary.exists() else {}
-
-    def is_done(self) -> bool:
-        """Whether it has a score, for the budget that is asked for now."""
-        summary, settings = self.summary(), self.config.settings
-        if not summary.get("eval"):
-            return False
-        if summary["status"] == "target_reached":
-            return read_yaml(self.folder.config)["target_return"][0] == str(settings.target_return)
-        spent = [
-            (summary["steps"], settings.steps),
-            (summary["seconds"] / 60, settings.minutes),
-            (summary["episodes"], settings.episodes),
-        ]
-        return summary["status"] == "finished" and any(b and used >= b for used, b in spent)
+    def result(self) -> Result | None:
+        """None unless it is whole and scored, for what is asked now."""
+        return complete_result(self.folder, self.config.settings)
 
 
 @dataclass(frozen=True)
@@ -73,13 +65,14 @@ def expand(flags: dict[str, list[str] | None]) -> Grid:
         configs.append(config := _checked(chosen | {"seed": seed}))
         labels.append(", ".join([config.env.name, *parts, f"seed {config.settings.seed}"]))
 
-    names = _names(configs)
+    differing = _differing(configs)
+    names = [_name(config, differing) for config in configs]
     for name, times in collections.Counter(names).items():
         if times > 1:
             first, second, *_ = (label for label, n in zip(labels, names, strict=True) if n == name)
             raise QfleetError(f"two runs of the sweep are the same: ({first}) and ({second}).")
     folder = Path(given_folder or f"runs/sweep-{digest(sorted(names))}").expanduser()
-    folders = [RunDir(folder / name) for name in names]
+    folders = _folders(folder, configs, differing)
     return Grid(folder, list(map(Trial, configs, labels, folders)))
 
 
@@ -91,19 +84,55 @@ def _checked(values: dict[str, str]) -> ResolvedConfig[Settings]:
         raise QfleetError("a sweep takes no --tensorboard; point TensorBoard at its folder.")
     if not (settings.steps or settings.minutes or settings.episodes):
         raise QfleetError("a sweep's runs need an end: give --steps, --minutes or --episodes.")
-    return config
+    # A run that is continued would otherwise keep those of an earlier sweep.
+    return dataclasses.replace(config, given=[*config.given, *_ENDS, "eval.episodes"])
 
 
-def _names(configs: list[ResolvedConfig[Settings]]) -> list[str]:
-    """A run keeps its name when the sweep grows. What a continued run may change, such as its
-    budget, is in the name only where the sweep varies it."""
+def _differing(configs: list[ResolvedConfig[Settings]]) -> set[str]:
+    """The settings that the sweep varies, of those that a continued run may change."""
     seen = collections.defaultdict(set)
     for config in configs:
         for key, value in flatten(config.settings.model_dump()).items():
             seen[config.env.name, config.preset, key].add(value)
-    varied = {key for (*_, key), values in seen.items() if len(values) > 1}
-    return [
-        f"{slug(config.env.name)}-{digest(own_settings(config, varied) | {'seed': None})}"
-        f"-seed{config.settings.seed}"
-        for config in configs
-    ]
+    return {key for (*_, key), values in seen.items() if len(values) > 1 and key in CHANGEABLE}
+
+
+def _name(config: ResolvedConfig[Settings], also: Collection[str] = ()) -> str:
+    settings = own_settings(config, also) | {"seed": None}
+    return f"{slug(config.env.name)}-{digest(settings)}-seed{config.settings.seed}"
+
+
+def _folders(
+    sweep: Path, configs: list[ResolvedConfig[Settings]], differing: set[str]
+) -> list[RunDir]:
+    """Each run continues a folder of its name that fits it, or gets the next free number.
+
+    The name leaves out what a continued run may change, so it stays as the sweep grows.
+    """
+    taken: set[Path] = set()
+    for_each = []
+    for config in configs:
+        name = _name(config)
+        numbered = (sweep / f"{name}{f'-{n}' * (n > 1)}" for n in itertools.count(1))
+        earlier = sweep / _name(config, differing)  # as sweeps up to 0.3.1 named it
+        for path in itertools.chain([earlier] * earlier.exists(), numbered):
+            if path not in taken and _fits(RunDir(path), config, differing):
+                break
+        taken.add(path)
+        for_each.append(RunDir(path))
+    return for_each
+
+
+def _fits(folder: RunDir, config: ResolvedConfig[Settings], differing: set[str]) -> bool:
+    """Whether continuing this folder gives the run that is asked for."""
+    try:
+        stored = flatten(folder.settings().model_dump())
+    except QfleetError:
+        return True  # it is new, or it is damaged, which its own launch will say
+    asked = flatten(config.settings.model_dump())
+    same = {*_SHAPING, *differing, *["actors"] * bool(asked["actors"])}
+    went_further = any(
+        asked[key] is not None and (stored[key] is None or stored[key] > asked[key])
+        for key in _ENDS
+    )
+    return not went_further and all(stored.get(key) == asked[key] for key in same)

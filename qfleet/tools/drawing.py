@@ -2,24 +2,19 @@
 
 import functools
 import io
-import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from actors.envs.solver import Solver
-from actors.envs.spec import EnvError
 from actors.recording import Recorder, VideoFrame
-from qfleet.monitoring.metrics import Metrics
 from qfleet.policy import Policy
 from qfleet.results import number
 
 _PANEL, _MARGIN, _HEADER, _MIN_HEIGHT = 260, 12, 52, 240
 _DARK, _LIGHT, _DIM, _ACCENT = "#14171c", "#f0f0f0", "#5b6b80", "#ffb02e"
 _LOW, _HIGH = np.array([236, 243, 250]), np.array([70, 150, 215])
-_MOVES = [(-1, 0), (0, 1), (1, 0), (0, -1)]  # left, down, right, up
-_CLIP_STEPS = 150
+MOVES = [(-1, 0), (0, 1), (1, 0), (0, -1)]  # left, down, right, up
 _MOST_ROWS = 18
 
 
@@ -98,7 +93,7 @@ def value_map(grid: list[str], q_table: np.ndarray) -> Image.Image:
             continue
         shade = (values[state] - open_values.min()) / max(np.ptp(open_values), 1e-9)
         draw.rectangle(box, tuple((_LOW + shade * (_HIGH - _LOW)).astype(int)))
-        ahead = np.array(_MOVES[q_table[state].argmax()]) * cell / 5
+        ahead = np.array(MOVES[q_table[state].argmax()]) * cell / 5
         aside, centre = ahead[::-1] * 0.6, centre - (0, cell / 12)
         draw.line([tuple(centre - ahead), tuple(centre)], _DARK, max(cell // 16, 1))
         draw.polygon([tuple(centre + corner) for corner in (ahead, aside, -aside)], _DARK)
@@ -106,16 +101,3 @@ def value_map(grid: list[str], q_table: np.ndarray) -> Image.Image:
             place = (x + cell / 2, y + cell - 5)
             draw.text(place, number(float(values[state])), _DARK, _font(max(cell // 7, 11)), "ms")
     return image
-
-
-def log_policy(metrics: Metrics, step: int, policy: Policy, solver: Solver | None) -> None:
-    if solver and (grid := solver.grid) and policy.network.actions == len(_MOVES):
-        image, png = value_map(grid, solver.q_values(policy.q_function)), io.BytesIO()
-        image.save(png, "PNG")
-        metrics.picture("policy/values", step, png.getvalue(), image.size)
-    try:
-        recorder = Recorder(policy.env)
-    except EnvError:
-        return  # it has nothing to show
-    frames = list(itertools.islice(film(policy, recorder, seed=0), _CLIP_STEPS))
-    metrics.picture("policy/clip", step, gif(frames, recorder.fps), frames[0].size)

@@ -34,5 +34,4 @@ def playable(policy: Policy, source: Path, confirmed_env: str | None, sticky: bo
 def score(policy: Policy, episodes: int | None, seed: int) -> Evaluation:
     episodes = episodes or (30 if policy.env.pixels else 1000)
     played = EvalRunner(policy.env).play(policy.q_function, episodes, draw_seed(seed, _STREAM))
-    assert played is not None
-    return Evaluation.of(played)
+    return Evaluation.of(played, policy.env.protocol)

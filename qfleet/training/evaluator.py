@@ -1,96 +1,150 @@
-"""Plays evaluation episodes, keeps the best policy, and says when the target is reached."""
+"""Picks the best policy by fair comparisons, and confirms a target on fresh episodes.
 
-import contextlib
+The evaluator keeps nothing: each method takes a state and returns the next, so an evaluation that
+is cancelled changes nothing.
+"""
+
 import dataclasses
 import math
+import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from actors.envs.solver import Solver
-from actors.envs.spec import EnvSpec
 from actors.envs.vector import draw_seed
-from actors.evaluation import Cancelled, EvalRunner, Score
-from learner.hardware import using_threads
+from actors.evaluation import EvalEpisode
 from qfleet.config.schema import Common
-from qfleet.errors import QfleetError
 from qfleet.policy import Policy
-from qfleet.results import Evaluation
-from qfleet.storage.run_dir import RunDir
+from qfleet.results import Evaluation, standard_error, t_quantile
 
-_PICKING, _FINAL = 1, 2  # streams of episodes; `qfleet eval` has a third
+Episodes = list[EvalEpisode]
+Play = Callable[[Policy, int, range], Episodes]  # from a seed and the episodes' numbers, in order
+
+_PICKING, _FINAL, _CONFIRMING = 1, 2, 4  # streams of episodes; `qfleet eval` has stream 3
+_CLEAR = 0.999  # the quantile of Student's t past which a difference is no luck
+_FALSE_TARGET = 0.05  # the most that all confirmations of a run together may risk
+# Ten short episodes can all miss a rare outcome and look certain, so a sample needs one of these.
+_ENOUGH_EPISODES, _ENOUGH_STEPS = 100, 1000
+_MOST_EPISODES, _MOST_STEPS = 3000, 100_000  # of a policy, to settle a close question
 
 
 @dataclass(frozen=True)
-class Verdict:
-    policy: Policy
-    score: Score
-    exact: dict[str, float]
-    is_best: bool
+class EvalState:
+    best: Policy | None = None
+    evaluated: int = 0  # the step of the last challenger
+    attempts: int = 0  # to confirm the target, so far
+    reached: bool = False  # whether the best policy is confirmed at the target
+
+    def to_json(self, target: float | None) -> dict[str, Any]:
+        """All but the best policy."""
+        counts = {"evaluated": self.evaluated, "attempts": self.attempts}
+        return counts | {"target": target, "reached": target if self.reached else None}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any], best: Policy | None, target: float | None) -> Self:
+        """`target` may have changed since."""
+        attempts = fields.get("attempts", 0) if fields.get("target") == target else 0
+        reached = target is not None and fields.get("reached") is not None
+        reached = reached and best is not None and fields["reached"] >= target
+        return cls(best, fields.get("evaluated", 0), attempts, reached)
 
 
-def _one_thread(policy: Policy) -> contextlib.AbstractContextManager[None]:
-    """The other cores are for training. A table needs no torch at all."""
-    return contextlib.nullcontext() if policy.network.is_table else using_threads(1)
-
-
+@dataclass(frozen=True)
 class Evaluator:
-    def __init__(
-        self, settings: Common, env: EnvSpec, gamma: float, run: RunDir, encoder: Any = None
-    ) -> None:
-        self._settings, self._run = settings, run
-        self._arena = EvalRunner(env)
-        self.solver = Solver.of(env, gamma, settings.lake.hole_penalty)
-        self.reached = False
-        self.last_steps = 0
-        self._top = -math.inf  # the highest mean so far
-        self.best: Policy | None = None
-        if run.best.exists():
-            try:
-                self.best = Policy.read(run.best, encoder)
-            except QfleetError:
-                return  # the next evaluation replaces it
-            self._top = -math.inf if self.best.score is None else self.best.score
+    settings: Common
+    play: Play
 
-    def assess(self, policy: Policy, cancelled: Cancelled) -> Verdict | None:
-        """Play fresh episodes, and keep the policy if it is the best."""
-        self.last_steps = policy.steps
-        score = self._play(policy, _PICKING, cancelled)
-        if score is None:
-            return None
-        target = self._settings.target_return
-        reached = target is not None and score.mean - score.standard_error >= target
-        # The highest of many noisy means is partly luck, so a tie goes to the longer trained.
-        is_best = reached or score.mean + score.standard_error >= self._top
-        if is_best:
-            self.keep(dataclasses.replace(policy, score=score.mean))
-        self._top, self.reached = max(self._top, score.mean), reached
-        return Verdict(policy, score, self.measure(policy), is_best)
+    def challenge(self, state: EvalState, policy: Policy) -> tuple[EvalState, Evaluation]:
+        """Evaluate a new policy, which becomes the best if it beats the holder."""
+        seed = draw_seed(self.settings.seed, _PICKING, policy.steps)
+        episodes = self.play(policy, seed, range(self.settings.eval.episodes))
+        challenger = _with_evaluation(policy, episodes)
+        best = self._better(challenger, episodes, state.best, seed) if state.best else challenger
+        state = dataclasses.replace(state, best=best, evaluated=policy.steps)
+        return state, Evaluation.of(episodes, policy.env.protocol)
 
-    def consider(self, policy: Policy, training_score: float | None) -> None:
-        """With no time for an evaluation, training episodes can show that the best is outdated."""
-        if training_score is not None and training_score > self._top:
-            self.keep(dataclasses.replace(policy, score=training_score))
+    def may_have_reached(self, state: EvalState) -> bool:
+        """Whether the best policy is worth an attempt to confirm the target."""
+        target = self.settings.target_return
+        if target is None or state.reached or state.best is None:
+            return False
+        seen = state.best.evaluation
+        return seen is None or seen.mean - seen.standard_error >= target
 
-    def keep(self, policy: Policy) -> None:
-        policy.save(self._run.best)
-        self.best = policy
+    def confirm(self, state: EvalState) -> EvalState:
+        """A one-sided t-test on fresh episodes.
 
-    def final(self, cancelled: Cancelled) -> Evaluation | None:
-        """The best policy's score on episodes that had no part in picking it."""
-        score = self._play(self.best, _FINAL, cancelled) if self.best else None
-        return Evaluation.of(score) if score else None
+        Attempt k risks 1 / (k (k + 1)) of the whole, which sums to 1 however many there are. It
+        plays k times the episodes, so that a policy which does reach the target passes in the end.
+        """
+        best, target, attempt = state.best, self.settings.target_return, state.attempts + 1
+        assert best is not None
+        assert target is not None
+        seed = draw_seed(self.settings.seed, _CONFIRMING, best.steps, attempt)
+        episodes = self.play(best, seed, range(self.settings.eval.episodes))
+        size = attempt * _most_episodes(best, episodes)
+        while len(episodes) < size and _mean(episodes) >= target:
+            episodes += self.play(best, seed, _next_batch(episodes, size))
 
-    def measure(self, policy: Policy) -> dict[str, float]:
-        if self.solver is None:
-            return {}
-        with _one_thread(policy):
-            return self.solver.measure(policy.q_function)
+        seen = Evaluation.of(episodes, best.env.protocol)
+        risk = _FALSE_TARGET / (attempt * (attempt + 1))
+        bound = seen.mean - t_quantile(1 - risk, seen.episodes - 1) * seen.standard_error
+        best = dataclasses.replace(best, evaluation=seen)
+        return dataclasses.replace(state, best=best, attempts=attempt, reached=bound >= target)
 
-    def close(self) -> None:
-        self._arena.close()
+    def score(self, policy: Policy) -> Evaluation:
+        """On episodes that have no part in picking a policy."""
+        seed = draw_seed(self.settings.seed, _FINAL, policy.steps)
+        episodes = self.play(policy, seed, range(self.settings.eval.episodes))
+        return Evaluation.of(episodes, policy.env.protocol)
 
-    def _play(self, policy: Policy, stream: int, cancelled: Cancelled) -> Score | None:
-        seed = draw_seed(self._settings.seed, stream, policy.steps)
-        episodes = self._settings.eval.episodes
-        with _one_thread(policy):
-            return self._arena.play(policy.q_function, episodes, seed, cancelled)
+    def _better(self, challenger: Policy, ours: Episodes, holder: Policy, seed: int) -> Policy:
+        """Unless the gap is plain, both play the same fresh episodes, and more while it is close.
+
+        So the evaluation that won the holder its place, which was partly luck, does not keep it
+        there. A tie goes to the challenger, which has trained longer.
+        """
+        new, old = challenger.evaluation, holder.evaluation
+        assert new is not None
+        if old and old.protocol == new.protocol and old.episodes >= new.episodes:
+            error = math.hypot(new.standard_error, old.standard_error)
+            if _is_clear(new.mean - old.mean, error, ours):
+                return challenger if new.mean >= old.mean else holder
+
+        theirs, size = self.play(holder, seed, range(len(ours))), _most_episodes(challenger, ours)
+        while True:
+            gaps = [a.episode_return - b.episode_return for a, b in zip(ours, theirs, strict=True)]
+            gap = statistics.fmean(gaps)
+            if len(ours) >= size or _is_clear(gap, standard_error(gaps), ours):
+                break
+            batch = _next_batch(ours, size)
+            ours = ours + self.play(challenger, seed, batch)
+            theirs = theirs + self.play(holder, seed, batch)
+        return _with_evaluation(challenger, ours) if gap >= 0 else _with_evaluation(holder, theirs)
+
+
+def _is_clear(gap: float, error: float, episodes: Episodes) -> bool:
+    enough = len(episodes) >= _ENOUGH_EPISODES or _steps(episodes) >= _ENOUGH_STEPS
+    return enough and abs(gap) >= t_quantile(_CLEAR, len(episodes) - 1) * error
+
+
+def _most_episodes(policy: Policy, first: Episodes) -> int:
+    """As many as a quarter of the policy's training steps pay for. Steps of pixels are too dear."""
+    steps = max(0 if policy.env.pixels else min(policy.steps // 4, _MOST_STEPS), _ENOUGH_STEPS)
+    return max(len(first), min(steps * len(first) // _steps(first), _MOST_EPISODES))
+
+
+def _next_batch(played: Episodes, size: int) -> range:
+    return range(len(played), min(2 * len(played), size))
+
+
+def _steps(episodes: Episodes) -> int:
+    return sum(episode.length for episode in episodes)
+
+
+def _mean(episodes: Episodes) -> float:
+    return statistics.fmean(episode.episode_return for episode in episodes)
+
+
+def _with_evaluation(policy: Policy, episodes: Episodes) -> Policy:
+    return dataclasses.replace(policy, evaluation=Evaluation.of(episodes, policy.env.protocol))

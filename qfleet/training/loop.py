@@ -1,204 +1,163 @@
-"""The driver's loop for a network: watch the roles, evaluate, checkpoint, and recover."""
+"""The driver's loop: watch the roles, log, evaluate and commit, until the run ends."""
 
 import contextlib
 import time
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from learner.hardware import using_threads
-from learner.spec import part_of
-from qfleet.backends import runtime
-from qfleet.backends.protocol import Backend, BackendLost, Heartbeat
-from qfleet.config.resolve import ResolvedConfig
-from qfleet.config.schema import Settings
-from qfleet.errors import RunFailed
-from qfleet.monitoring.diagnostics import Diagnostics
+from actors.envs.spec import EnvError
+from learner.spec import Weights
+from qfleet.backends.launchers import Launcher
+from qfleet.backends.protocol import Backend, BackendLost, EvalHost, EvaluatorLost, run_now
+from qfleet.errors import Cancelled
 from qfleet.monitoring.display import Display
-from qfleet.planning.machine import Machine
-from qfleet.planning.plan import GB, Plan, make_plan
-from qfleet.results import Result
+from qfleet.results import Evaluation
 from qfleet.storage.checkpoints import Snapshot
-from qfleet.storage.run_dir import RunDir
-from qfleet.training.evaluator import Verdict
-from qfleet.training.run import Progress, Session
+from qfleet.training.evaluator import EvalState, Evaluator
+from qfleet.training.rollouts import Rollouts
+from qfleet.training.run import DriverState, Run
 from qfleet.training.scheduler import EvalScheduler
+from qfleet.training.signals import StopSignals
 
-_LOG_SECONDS = 1.0
-_MOST_RESTARTS = 5  # of the fleet in a row, from one checkpoint
-
-
-def train(
-    config: ResolvedConfig[Settings],
-    display: Display,
-    started: float,
-    encoder: Callable[[], Any] | None = None,
-) -> Result:
-    settings = config.settings
-    on_cluster = not settings.deterministic and runtime.on_cluster(settings.address)
-    machine = Machine.measure(RunDir(settings.run_dir or "runs").path)
-    plan = make_plan(config, machine, on_cluster, encoder)
-    runtime.check_address(settings.address)
-    run = RunDir.choose(settings)
-    session = Session(config, plan.collector.network, settings.learner.gamma, run, display, started)
-    with session.opened():
-        with contextlib.ExitStack() as stack:
-            if settings.deterministic:
-                stack.enter_context(using_threads(plan.threads))
-            else:
-                workers = plan.actors + 2
-                stack.enter_context(
-                    runtime.connected(settings.address, machine, workers, settings.env)
-                )
-                session.stop.install()
-            _supervise(session, plan, on_cluster)
-        return session.conclude()
+# The evaluator's next state, and for a challenger its own evaluation and exact figures.
+_Outcome = tuple[EvalState, Evaluation | None, dict[str, float]]
 
 
-def _supervise(session: Session, plan: Plan, on_cluster: bool) -> None:
-    """Train to the end, starting the backend again from the last checkpoint whenever it is lost."""
-    failed_from: list[int] = []
-    while True:
-        start = session.resume()
-        steps = session.tally.steps
-        if start:
-            session.latest = session.policy(part_of(start.learner, "acting"), steps)
-        if session.stop:
-            return
-        try:
-            with contextlib.closing(make_backend(session, plan, start, on_cluster)) as backend:
-                del start  # it holds a copy of the whole replay
-                if not failed_from:
-                    session.announce(backend.describe() | _memory_facts(plan))
-                _Loop(session, plan, backend).run()
-            return
-        except BackendLost as lost:
-            failed_from.append(steps)
-            if failed_from.count(steps) >= _MOST_RESTARTS:
-                raise RunFailed(f"{lost}, {_MOST_RESTARTS} times in a row.") from lost
-            what = (
-                "the last checkpoint stands"
-                if session.stop
-                else "going back to the last checkpoint"
-            )
-            session.display.say(f"{str(lost).capitalize()}; {what}.")
+def log_evaluation(run: Run, steps: int, evaluation: Evaluation, exact: dict[str, float]) -> None:
+    """At the policy's own step, which rises from one evaluation to the next."""
+    values = {"eval/return": evaluation.mean, "eval/episodes": evaluation.episodes}
+    values |= {f"exact/{name}": value for name, value in exact.items()}
+    run.metrics.scalars(steps, run.tracker.seconds, values)
 
 
-def make_backend(session: Session, plan: Plan, start: Snapshot | None, on_cluster: bool) -> Backend:
-    if plan.settings.deterministic:
-        from qfleet.backends.lockstep import Lockstep  # imports torch
+class Loop:
+    """On Ray, evaluations and commits run on threads, so that no role is left without work."""
 
-        return Lockstep(plan, start, session.tally.episodes)
-    from qfleet.backends.fleet import Fleet  # imports Ray
-
-    return Fleet(plan, start, on_cluster, lambda: bool(session.stop))
-
-
-def _memory_facts(plan: Plan) -> dict[str, str]:
-    machine = plan.machine
-    room = (
-        f" in at most {plan.replay_bytes / GB:.1f} GB" if plan.replay_bytes < float("inf") else ""
-    )
-    return {
-        "Machine": f"{machine.cores} cores, {machine.memory / GB:.1f} GB of memory free",
-        "Replay": f"{plan.settings.replay.capacity:,} transitions{room}",
-    }
-
-
-class _Loop:
-    """Evaluations and checkpoints run on threads, so that the roles are never left without work."""
-
-    def __init__(self, session: Session, plan: Plan, backend: Backend) -> None:
-        self._session, self._plan, self._backend = session, plan, backend
-        self._diagnostics = Diagnostics(plan.settings)
-        cores = None if plan.settings.deterministic else plan.machine.cores
-        self._schedule = EvalScheduler(plan.settings, session.tally, cores)
+    def __init__(
+        self,
+        run: Run,
+        backend: Backend,
+        launcher: Launcher,
+        host: EvalHost,
+        stop: StopSignals,
+        display: Display,
+    ) -> None:
+        self._run, self._backend, self._stop, self._display = run, backend, stop, display
+        settings, self._period = run.config.settings, launcher.checkpoint_seconds
+        evaluated, self._ending = run.eval_state.evaluated, False
+        self._scheduler = EvalScheduler(settings, run.tracker, evaluated, launcher.cores)
+        self._rollouts = Rollouts(
+            host, display, lambda: self._ending or bool(stop), self._scheduler
+        )
+        self._evaluator = Evaluator(settings, self._rollouts.play)
         self._threads = ThreadPoolExecutor(2)
-        self._evaluation: Future[Verdict | None] | None = None
-        self._saving: Future[Progress] | None = None
-        self._over = False
-        self._logged = self._saved = time.monotonic()
+        self._submit: Any = self._threads.submit if launcher.cores else run_now
+        self._evaluating: Future[_Outcome | None] | None = None
+        self._committing: Future[None] | None = None
+        self._logged = self._committed = time.monotonic()
 
     def run(self) -> None:
-        session = self._session
+        """Ends with a commit, unless the learner, the replay or the folder is at fault."""
         with self._threads:
             try:
-                if session.latest is None:  # so that there is a checkpoint from the start
-                    self._checkpoint()
-                while not (session.stop or session.evaluator.reached or session.tally.spent()):
-                    heartbeat = self._backend.advance()
-                    self._absorb(heartbeat)
-                    if heartbeat.finished:
-                        break
-                    self._evaluate()
-                    if time.monotonic() - self._saved >= self._plan.settings.checkpoint_seconds:
-                        self._checkpoint()
+                with contextlib.suppress(Cancelled):
+                    self._train()
+            except EnvError:  # what was learned before it is sound
+                with contextlib.suppress(BackendLost):
+                    self._last_commit()
+                raise
+            else:
+                self._last_commit()
             finally:
-                self._over = True
-        self._collect()
-        self._log()
-        session.update(self._save()())
+                self._ending = True
 
-    def _absorb(self, heartbeat: Heartbeat) -> None:
-        session, replay, learner = self._session, heartbeat.replay, heartbeat.learner
-        began = replay.steps and not session.totals.steps
-        session.update(
-            Progress(
-                replay.steps, learner.updates, learner.samples, replay.transitions, replay.nbytes
-            )
-        )
-        for report in heartbeat.actors:
-            session.tally.add(report.episodes)
-            session.tally.rewarded |= report.rewarded
-        for notice in heartbeat.notices:
-            session.display.say(notice)
-        self._diagnostics.add(heartbeat)
-        self._collect()
-        if began or time.monotonic() - self._logged >= _LOG_SECONDS:
-            self._log()
+    def _train(self) -> None:
+        run, settings = self._run, self._run.config.settings
+        if run.latest is None:  # so that there is a checkpoint from the start
+            self._begin_commit()
+        while not (self._stop or run.eval_state.reached or settings.is_late(run.tracker.seconds)):
+            had_steps, heartbeat = run.tracker.progress.steps, self._backend.advance()
+            run.claim.check()
+            run.tracker.add(heartbeat)
+            for notice in heartbeat.notices:
+                self._display.say(notice)
+            if heartbeat.finished:
+                return
+            began = heartbeat.progress.steps and not had_steps
+            if began or time.monotonic() - self._logged >= self._backend.log_seconds:
+                self._log()
+            self._evaluate()
+            if self._committing and self._committing.done():
+                self._await_commit()
+            if not self._committing and time.monotonic() - self._committed >= self._period:
+                self._begin_commit()
 
     def _log(self) -> None:
-        self._logged = time.monotonic()
-        self._session.log(
-            self._diagnostics.read(), self._diagnostics.bottleneck(self._session.tally.rewarded)
-        )
-
-    def _collect(self) -> None:
-        """Take what the threads have finished, and raise what they raised."""
-        if self._saving and self._saving.done():
-            self._saving.result()
-            self._saving = None
-        if self._evaluation and self._evaluation.done():
-            verdict = self._evaluation.result()
-            self._schedule.end(verdict.score.steps if verdict else None)
-            self._session.record(verdict)
-            self._evaluation = None
+        tracker, self._logged = self._run.tracker, time.monotonic()
+        unrewarded = tracker.progress.updates and not tracker.rewarded
+        hint = "no reward seen yet, so there is nothing to learn from" if unrewarded else ""
+        line = tracker.line(hint or self._backend.bottleneck())
+        values = tracker.charts() | {"charts/SPS": line.speed} | self._backend.metrics()
+        self._run.metrics.scalars(line.steps, line.seconds, values)
+        self._display.show(line)
 
     def _evaluate(self) -> None:
-        session = self._session
-        if self._evaluation or not session.totals.updates or session.evaluator.reached:
-            return
-        if self._schedule.due(session.evaluator.last_steps):
-            weights, steps = self._backend.weights(), session.tally.steps
-            cancelled = self._schedule.begin(lambda: self._over or bool(session.stop))
-            self._evaluation = self._threads.submit(
-                lambda: session.evaluator.assess(session.policy(weights(), steps), cancelled)
+        run, progress = self._run, self._run.tracker.progress
+        if not self._evaluating and progress.updates and self._scheduler.due():
+            self._scheduler.begin()
+            arguments = run.eval_state, self._backend.weights(), progress.steps
+            self._evaluating = self._submit(self._challenge, *arguments)
+        while self._evaluating and self._evaluating.done():
+            if self._take_evaluation() and self._evaluator.may_have_reached(run.eval_state):
+                self._scheduler.begin(confirming=True)
+                self._evaluating = self._submit(self._confirm, run.eval_state)
+
+    def _challenge(self, state: EvalState, weights: Future[Weights], steps: int) -> _Outcome | None:
+        with contextlib.suppress(Cancelled), self._display.extra("evaluation", EvaluatorLost):
+            policy = self._run.policy(weights.result(), steps)
+            return *self._evaluator.challenge(state, policy), self._rollouts.exact(policy)
+        return None
+
+    def _confirm(self, state: EvalState) -> _Outcome | None:
+        with contextlib.suppress(Cancelled), self._display.extra("evaluation", EvaluatorLost):
+            return self._evaluator.confirm(state), None, {}
+        return None
+
+    def _take_evaluation(self) -> bool:
+        """Returns whether it was a challenger's."""
+        evaluating, self._evaluating = self._evaluating, None
+        if not (outcome := evaluating and evaluating.result()):
+            return False
+        state, evaluation, exact = outcome
+        self._run.eval_state = state
+        if evaluation:
+            log_evaluation(self._run, state.evaluated, evaluation, exact)
+            is_best = state.best is not None and state.best.steps == state.evaluated
+            self._display.evaluation(
+                f"Evaluation at step {state.evaluated:,}: {evaluation}{', the best' * is_best}"
             )
-            if self._plan.settings.deterministic:
-                self._evaluation.result()
-                self._collect()
+        return evaluation is not None
 
-    def _checkpoint(self) -> None:
-        if self._saving is None:
-            self._saved = time.monotonic()
-            self._saving = self._threads.submit(self._save())
+    def _begin_commit(self) -> None:
+        self._committed, driver = time.monotonic(), self._run.driver_state()
+        snapshot = self._backend.snapshot(self._run.saved_until)
+        self._committing = self._submit(self._commit, driver, snapshot)
 
-    def _save(self) -> Callable[[], Progress]:
-        save = self._session.saver()
-        fetch = self._backend.snapshot(self._session.checkpoints.saved_until)
+    def _commit(self, driver: DriverState, snapshot: Future[Snapshot]) -> None:
+        self._run.commit(driver, snapshot.result())
 
-        def write() -> Progress:
-            snapshot = fetch()
-            return save(snapshot, part_of(snapshot.learner, "acting"))
+    def _await_commit(self) -> None:
+        committing, self._committing = self._committing, None
+        if committing:
+            committing.result()
 
-        return write
+    def _last_commit(self) -> None:
+        """An evaluation that is still going is cancelled, and not waited for."""
+        run, evaluating, self._ending = self._run, self._evaluating, True
+        if evaluating and evaluating.done() and not evaluating.exception():
+            self._take_evaluation()
+        self._await_commit()
+        snapshot = self._backend.snapshot(run.saved_until).result()
+        run.tracker.progress = snapshot.progress
+        self._log()
+        run.commit(run.driver_state(), snapshot)

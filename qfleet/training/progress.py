@@ -1,15 +1,17 @@
-"""A run's counters, and its budget."""
+"""A run's live counters, its clock and its recent returns."""
 
 import statistics
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from qfleet.backends.protocol import Heartbeat
 from qfleet.config.schema import Common
 from qfleet.monitoring.display import ProgressLine
+from qfleet.results import Progress
 
-_RECENT_GAMES, _RECENT_STEPS = 100, 25_000
+_RECENT_EPISODES, _RECENT_STEPS = 100, 25_000
 _SPEED_SECONDS = 10
 
 
@@ -17,91 +19,87 @@ class ProgressTracker:
     def __init__(self, settings: Common, started: float) -> None:
         """`started` is the launch's time on the monotonic clock."""
         self._settings, self._started = settings, started
-        self.steps = self.episodes = 0
-        self.first_score: float | None = None  # about what random play gets
-        self.rewarded = False
         self._earlier_seconds = 0.0
-        self._games: deque[tuple[float, int]] = deque(maxlen=_RECENT_GAMES)
+        self.progress, self.rewarded = Progress(), False
+        self.first_return: float | None = None  # about what random play gets
+        self._episodes: deque[tuple[float, int]] = deque(maxlen=_RECENT_EPISODES)
         self._unlogged: list[tuple[float, int]] = []
-        self._marks: deque[tuple[float, int, int]] = deque()
+        self._marks: deque[tuple[float, Progress]] = deque()
 
     @property
     def seconds(self) -> float:
         return self._earlier_seconds + time.monotonic() - self._started
 
-    def add(self, games: Iterable[tuple[float, int]]) -> None:
-        """Each is a score and a length."""
-        games = list(games)
-        self._games.extend(games)
-        self._unlogged += games
-        self.episodes += len(games)
-        if self.first_score is None and games:
-            self.first_score = self.score
+    def add(self, heartbeat: Heartbeat) -> None:
+        self.progress = heartbeat.progress
+        self.rewarded |= heartbeat.rewarded
+        episodes = [(each.episode_return, each.length) for each in heartbeat.episodes]
+        self._episodes.extend(episodes)
+        self._unlogged += episodes
+        if self.first_return is None:
+            self.first_return = self.mean_return
 
     @property
-    def score(self) -> float | None:
-        """The mean of the last games."""
-        return statistics.fmean(score for score, _ in self._recent()) if self._games else None
+    def mean_return(self) -> float | None:
+        return statistics.fmean(value for value, _ in self._recent()) if self._episodes else None
 
     @property
-    def length(self) -> float:
-        return statistics.fmean(length for _, length in self._recent()) if self._games else 0.0
+    def mean_length(self) -> float:
+        return statistics.fmean(length for _, length in self._recent()) if self._episodes else 0.0
 
     def _recent(self) -> Iterator[tuple[float, int]]:
-        """A hundred short games, or a dozen of Pong."""
+        """A hundred short episodes, or a dozen of Pong."""
         steps = 0
-        for game in reversed(self._games):
-            yield game
-            if (steps := steps + game[1]) >= _RECENT_STEPS:
+        for episode in reversed(self._episodes):
+            yield episode
+            if (steps := steps + episode[1]) >= _RECENT_STEPS:
                 return
 
-    def spent(self) -> bool:
-        """Whether the minutes or the episodes are used up. Steps are for the caller to count."""
-        minutes, episodes = self._settings.minutes, self._settings.episodes
-        return bool(minutes and self.seconds >= minutes * 60) or bool(
-            episodes and self.episodes >= episodes
-        )
-
-    def glance(self, bottleneck: str = "") -> ProgressLine:
-        settings, now = self._settings, self.seconds
-        self._marks.append((now, self.steps, self.episodes))
+    def line(self, bottleneck: str = "") -> ProgressLine:
+        settings, progress, now = self._settings, self.progress, self.seconds
+        self._marks.append((now, progress))
         while len(self._marks) > 2 and now - self._marks[1][0] > _SPEED_SECONDS:
             self._marks.popleft()
-        then, steps, episodes = self._marks[0]
+        then, earlier = self._marks[0]
         span = max(now - then, 1e-9)
-        speed = (self.steps - steps) / span
+        speed = (progress.steps - earlier.steps) / span
         budgets = [
-            (self.steps, settings.steps, speed),
-            (self.episodes, settings.episodes, (self.episodes - episodes) / span),
+            (progress.steps, settings.steps, speed),
+            (progress.episodes, settings.episodes, (progress.episodes - earlier.episodes) / span),
             (now, settings.minutes and settings.minutes * 60, 1.0),
         ]
         done = max((used / total for used, total, _ in budgets if total), default=None)
         left = [max(total - used, 0) / rate for used, total, rate in budgets if total and rate > 0]
         return ProgressLine(
-            self.steps, now, speed, self.score, done, min(left, default=None), bottleneck
+            progress.steps, now, speed, self.mean_return, done, min(left, default=None), bottleneck
         )
 
     def charts(self) -> dict[str, float]:
-        """The games that ended since the last call."""
-        games, self._unlogged = self._unlogged, []
-        if not games:
+        """Of the episodes that ended since the last call."""
+        episodes, self._unlogged = self._unlogged, []
+        if not episodes:
             return {}
         return {
-            "charts/episodic_return": statistics.fmean(score for score, _ in games),
-            "charts/episodic_length": statistics.fmean(length for _, length in games),
-            "charts/return_last_100": statistics.fmean(score for score, _ in self._games),
-            "charts/episodes": self.episodes,
+            "charts/episodic_return": statistics.fmean(value for value, _ in episodes),
+            "charts/episodic_length": statistics.fmean(length for _, length in episodes),
+            "charts/return_last_100": statistics.fmean(value for value, _ in self._episodes),
+            "charts/episodes": self.progress.episodes,
         }
 
     def state(self) -> dict[str, Any]:
-        counters = ("episodes", "seconds", "first_score", "rewarded")
-        return {name: getattr(self, name) for name in counters} | {"games": list(self._games)}
+        """By their names in a checkpoint."""
+        return {
+            "seconds": self.seconds,
+            "first_score": self.first_return,
+            "rewarded": self.rewarded,
+            "games": list(self._episodes),
+        }
 
-    def restore(self, state: dict[str, Any], with_clock: bool) -> None:
-        """A fleet that starts again within one launch keeps its clock: that time was spent."""
-        self.episodes = state.get("episodes", 0)
-        self.first_score, self.rewarded = state.get("first_score"), state.get("rewarded", False)
-        self._games = deque(map(tuple, state.get("games", [])), _RECENT_GAMES)
+    def restore(self, progress: Progress, state: dict[str, Any], with_clock: bool) -> None:
+        """Roles that start again within one launch keep its clock: that time was spent."""
+        self.progress, self.rewarded = progress, state.get("rewarded", False)
+        self.first_return = state.get("first_score")
+        self._episodes = deque(map(tuple, state.get("games", [])), _RECENT_EPISODES)
         self._unlogged.clear()
         self._marks.clear()
         if with_clock:

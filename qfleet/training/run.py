@@ -1,244 +1,203 @@
-"""What every kind of run does around its learning: open, log, evaluate, save, and sum up."""
+"""The one owner of a run's life: it opens, begins, commits and ends a run folder.
+
+Opening only reads and checks. A checkpoint is the commit: it holds the learner, the replay, the
+counters, the lengths of the curves and the best policy. The policies' files and the summary are
+written from it afterwards, so none is ever ahead of it, and `begin` can write them again.
+"""
 
 import contextlib
 import dataclasses
-import time
-from collections.abc import Callable, Iterator
-from typing import Any
+import traceback
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from learner.spec import NetworkSpec, Weights
+from learner.spec import NetworkSpec, Weights, policy_weights
 from qfleet.config.resolve import ResolvedConfig
-from qfleet.errors import QfleetError, RunFailed
-from qfleet.monitoring import board, closing
+from qfleet.config.schema import BUDGETS
+from qfleet.errors import QfleetError
 from qfleet.monitoring.display import Display
 from qfleet.monitoring.metrics import Metrics
 from qfleet.policy import Policy
-from qfleet.results import Evaluation, Result, Status
+from qfleet.results import Evaluation, Progress, Result, Status
 from qfleet.storage.checkpoints import Checkpoint, Checkpoints, Snapshot
-from qfleet.storage.run_dir import RunDir, write_json
-from qfleet.tools import drawing
-from qfleet.training.evaluator import Evaluator, Verdict
+from qfleet.storage.claim import Claim, claiming
+from qfleet.training import resuming
+from qfleet.training.evaluator import EvalState
 from qfleet.training.progress import ProgressTracker
-from qfleet.training.signals import StopSignals
-
-_GRACE_SECONDS = 15  # for a last evaluation after Ctrl-C
 
 
-@dataclasses.dataclass
-class Progress:
-    steps: int = 0
-    updates: int = 0
-    samples: int = 0
-    replay_transitions: int = 0
-    replay_bytes: int = 0
+class DriverState(NamedTuple):
+    """The driver's part of a commit. It is taken before the snapshot, so it is never ahead."""
 
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "Progress":
-        updates, samples = (int(snapshot.learner[name]) for name in ("updates", "samples"))
-        if buffer := snapshot.buffer:
-            return cls(buffer.end, updates, samples, buffer.end - buffer.first, buffer.nbytes)
-        return cls(updates, updates, samples)  # a table is updated once a step
+    fields: dict[str, Any]
+    best: Policy | None
 
 
-class Session:
+@contextlib.contextmanager
+def open_run(
+    config: ResolvedConfig[Any], network: NetworkSpec, display: Display, started: float
+) -> Iterator["Run"]:
+    """Raises QfleetError, with nothing changed, for a folder that cannot be continued."""
+    with (
+        claiming(config.settings) as claim,
+        contextlib.closing(Run(claim, config, network, display, started)) as run,
+    ):
+        yield run
+
+
+class Run:
     def __init__(
         self,
+        claim: Claim,
         config: ResolvedConfig[Any],
         network: NetworkSpec,
-        gamma: float,
-        run: RunDir,
         display: Display,
         started: float,
     ) -> None:
-        self.config, self.run, self.display = config, run, display
-        self._network = network
-        self.tally, self.totals = ProgressTracker(config.settings, started), Progress()
-        self.evaluator = Evaluator(config.settings, config.env, gamma, run, network.encoder)
-        self.checkpoints = Checkpoints(run.checkpoints)
-        self.stop = StopSignals()
-        self.latest: Policy | None = None
+        self.claim, self.folder, self.config = claim, claim.folder, config
+        self._network, self._display = network, display
+        self.tracker = ProgressTracker(config.settings, started)
+        self._checkpoints = Checkpoints(self.folder.checkpoints, claim.write)
         self._metrics: Metrics | None = None
-        self._board: dict[str, str] = {}
+        self._load(with_clock=True)
 
-    @contextlib.contextmanager
-    def opened(self) -> Iterator[None]:
-        """Own the run folder. Whatever goes wrong in here leaves a summary that says so."""
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(self.run.claim(self.config.settings, self.config.preset))
-            stack.enter_context(self.stop)
-            stack.callback(self._close)
-            if self.config.settings.tensorboard:
-                self._board = {"TensorBoard": stack.enter_context(board.serving(self.run.path))}
-            try:
-                yield
-            except Exception as error:
-                known = isinstance(error, QfleetError)
-                cause = str(error) if known else f"{type(error).__name__}: {error}"
-                if self._metrics:  # otherwise nothing began, and an earlier summary still holds
-                    with contextlib.suppress(OSError):
-                        self._summarise("failed", error=cause)
-                raise RunFailed(cause) from error
+    def _load(self, with_clock: bool) -> None:
+        checkpoint = self._checkpoints.load(self._display.say)
+        best = resuming.check(self.folder, checkpoint, self.config, self._network)
+        self._committed = checkpoint.snapshot if checkpoint else None
+        self._driver = DriverState(checkpoint.driver if checkpoint else {}, best)
+        fields, target = self._driver.fields, self.config.settings.target_return
+        self.eval_state = EvalState.from_json(fields, best, target)
+        self.tracker.restore(self.progress, fields.get("tally", {}), with_clock)
+
+    @property
+    def progress(self) -> Progress:
+        """As last committed."""
+        return self._committed.progress if self._committed else Progress()
+
+    @property
+    def latest(self) -> Policy | None:
+        """As last committed."""
+        if self._committed is None:
+            return None
+        return self.policy(policy_weights(self._committed.learner), self.progress.steps)
 
     @property
     def metrics(self) -> Metrics:
         assert self._metrics is not None
         return self._metrics
 
-    def resume(self) -> Snapshot | None:
-        """Go back to the newest checkpoint, or to the start if there is none."""
-        checkpoint = self.checkpoints.load(self.display.say)
-        progress = checkpoint.progress if checkpoint else {}
-        self.tally.restore(progress.get("tally", {}), with_clock=self._metrics is None)
-        self.evaluator.last_steps = progress.get("evaluated", 0)
-        target, reached = self.config.settings.target_return, progress.get("reached")
-        self.evaluator.reached = target is not None and reached is not None and reached >= target
-        self.update(Progress(**progress.get("totals", {})))
-        if self._metrics:
-            self._metrics.close()
-        self._metrics = Metrics(self.run, progress.get("logs", {}))
-        self.metrics.code("settings", self.tally.steps, self.run.config.read_text())
-        return checkpoint.snapshot if checkpoint else None
+    @property
+    def has_begun(self) -> bool:
+        return self._metrics is not None
 
-    def announce(self, facts: dict[str, str]) -> None:
-        settings, env = self.config.settings, self.config.env
-        amounts = [
-            (settings.steps, "steps"),
-            (settings.minutes, "minutes"),
-            (settings.episodes, "episodes"),
-        ]
-        ends = [f"{amount:,.10g} {unit}" for amount, unit in amounts if amount]
-        if settings.target_return is not None:
-            ends.append(f"a score of {settings.target_return:g}")
-        shows = "Atari" if env.kind == "atari" else "pixels" if env.pixels else "states"
-        resumed = f", continued from step {self.tally.steps:,}" if self.tally.steps else ""
-        self.display.facts(
-            {"Environment": f"{env.name} ({shows})"}
-            | {"Preset": f"{self.config.preset}, seed {settings.seed}"}
-            | facts
-            | {"Budget": " or ".join(ends) or "none: until Ctrl-C"}
-            | {"Run folder": f"{self.run.path}{resumed}"}
-            | self._board
-        )
-        self.display.say()
-        self.tally.glance()  # speed counts from here
+    @property
+    def saved_until(self) -> int:
+        return self._checkpoints.saved_until
 
     def policy(self, weights: Weights, steps: int) -> Policy:
         return Policy(self.config.env, self._network, weights, steps)
 
-    def log(self, values: dict[str, float], bottleneck: str = "") -> None:
-        glance = self.tally.glance(bottleneck)
-        values = self.tally.charts() | {"charts/SPS": glance.speed} | values
-        self.metrics.scalars(glance.steps, glance.seconds, values)
-        self.display.show(glance)
+    def is_over(self) -> bool:
+        """Whether the budget is spent or the target reached."""
+        progress, settings = self.tracker.progress, self.config.settings
+        spent = settings.is_spent(progress.steps, progress.episodes, self.tracker.seconds)
+        return self._committed is not None and (spent or self.eval_state.reached)
 
-    def record(self, verdict: Verdict | None) -> None:
-        if verdict is None:
-            return
-        # It is logged at the policy's own step, which rises from one evaluation to the next.
-        steps, values = verdict.policy.steps, {"eval/return": verdict.score.mean}
-        values |= {f"exact/{name}": value for name, value in verdict.exact.items()}
-        self.metrics.scalars(steps, self.tally.seconds, values)
-        self.display.evaluation(
-            f"Evaluation at step {steps:,}: {Evaluation.of(verdict.score)}"
-            + ", the best" * verdict.is_best
-        )
+    def earlier_result(self) -> Result | None:
+        """The stored result, if it already answers this launch."""
+        result = resuming.complete_result(self.folder, self.config.settings)
+        return result if result and result.steps == self.progress.steps else None
 
-    def saver(self) -> Callable[[Snapshot, Weights], Progress]:
-        """Note the driver's counters now, and return what writes them with a snapshot.
+    def starting_point(self) -> Snapshot | None:
+        """Hands over the replay's chunks, which the driver does not keep."""
+        start = self._committed
+        self._committed = start.without_chunks() if start else None
+        return start
 
-        That may run on any thread. It takes the acting weights too, and returns the totals saved.
-        """
-        progress = {
-            "tally": self.tally.state(),
-            "logs": self.metrics.sizes(),
-            "evaluated": self.evaluator.last_steps,
-            "reached": self.config.settings.target_return if self.evaluator.reached else None,
-        }
+    def begin(self, trains: bool) -> None:
+        """The first write of a launch. One that trains nothing keeps the stored budget."""
+        settings = self.config.settings
+        if self.folder.holds_run():
+            self._summarise("unfinished")
+            if not trains and self.is_over():
+                stored = self.folder.settings()
+                settings = settings.model_copy(update=stored.model_dump(include=set(BUDGETS)))
+        self.claim.write_settings(settings, self.config.preset)
+        self._open_logs()
+        self._publish("unfinished")
 
-        def save(snapshot: Snapshot, weights: Weights) -> Progress:
-            totals = Progress.of(snapshot)
-            self.checkpoints.save(Checkpoint(snapshot, progress | {"totals": vars(totals)}))
-            self.latest = self.policy(weights, totals.steps)
-            self.latest.save(self.run.latest)
-            return totals
+    def rewind(self) -> None:
+        """Go back to the last commit."""
+        self._load(with_clock=False)
+        if self.has_begun:
+            self._open_logs()
+            self._publish("unfinished")
 
-        return save
+    def driver_state(self) -> DriverState:
+        state, target = self.eval_state, self.config.settings.target_return
+        fields = {"tally": self.tracker.state(), "logs": self.metrics.sizes()}
+        best = {"best": state.best and state.best.header()}
+        return DriverState(fields | state.to_json(target) | best, state.best)
 
-    def update(self, totals: Progress) -> None:
-        self.totals, self.tally.steps = totals, totals.steps
+    def commit(self, driver: DriverState, snapshot: Snapshot) -> None:
+        """It may run on another thread, one at a time."""
+        self._save(driver, snapshot)
+        self._publish("unfinished")
 
-    def conclude(self) -> Result:
-        """Score the best policy and write the summary. The last checkpoint is on disk by now."""
-        evaluator, deadline = self.evaluator, time.monotonic() + _GRACE_SECONDS
-        stopped = bool(self.stop)
-
-        def cancelled(_: int) -> bool:
-            return self.stop.urgent or (
-                bool(self.stop) and (not stopped or time.monotonic() > deadline)
-            )
-
-        self.display.close()
-        if self.latest and (evaluator.best is None or evaluator.best.score is None):
-            evaluator.keep(self.latest)
-        elif self.latest and stopped and not evaluator.reached:
-            evaluator.consider(self.latest, self.tally.score)
-        self._summarise(self._status(stopped))  # stands if the evaluation is cut short
-        if stopped and not self.stop.urgent:
-            self.display.say("Saved. Scoring the best policy; Ctrl-C again skips that.")
-        if self.latest and not stopped and self._is_contender(self.latest):
-            self.record(evaluator.assess(self.latest, cancelled))
-        evaluation = evaluator.final(cancelled)
-        if (
-            evaluation and evaluator.best and evaluator.best.steps > evaluator.last_steps
-        ):  # it has no point yet
-            self.metrics.scalars(
-                evaluator.best.steps, self.tally.seconds, {"eval/return": evaluation.mean}
-            )
-        result = self._summarise(self._status(stopped), evaluation)
-        if evaluator.best and not self.stop:
-            drawing.log_policy(self.metrics, self.tally.steps, evaluator.best, evaluator.solver)
-        from_python = bool(self.config.env.factory) or self._network.custom
-        self.display.say(f"\n{closing.headline(result)}")
-        self.display.facts(closing.figures(result))
-        self.display.facts(closing.next_commands(result, self.config.settings.kind, from_python))
-        return result
-
-    def _is_contender(self, policy: Policy) -> bool:
-        """A sole policy needs no picking, unless it may have reached the target."""
-        if self.evaluator.reached or policy.steps <= self.evaluator.last_steps:
-            return False
-        return self.evaluator.best is not policy or self.config.settings.target_return is not None
-
-    def _status(self, stopped: bool) -> Status:
-        return "target_reached" if self.evaluator.reached else "stopped" if stopped else "finished"
-
-    def _summarise(
-        self, status: Status, evaluation: Evaluation | None = None, error: str | None = None
+    def end(
+        self, status: Status, score: Evaluation | None = None, exact: dict[str, float] | None = None
     ) -> Result:
-        exact = (
-            self.evaluator.measure(self.evaluator.best)
-            if self.evaluator.best and evaluation
-            else {}
-        )
-        result = Result(
-            run_dir=self.run.path,
-            env=self.config.env.name,
-            status=status,
-            episodes=self.tally.episodes,
-            seconds=round(self.tally.seconds, 2),
-            **dataclasses.asdict(self.totals),
-            eval=evaluation,
-            success_probability=exact.pop("success_probability", None),
-            exact=exact or None,
-            error=error,
-        )
-        summary = dataclasses.asdict(result)
-        unsaid = ["run_dir", *(key for key in summary if summary[key] is None and key != "eval")]
-        write_json(self.run.summary, {key: summary[key] for key in summary if key not in unsaid})
-        return result
+        """Commit what the closing evaluation found, and write the last summary."""
+        if self._committed:
+            self._save(self.driver_state(), self._committed.without_chunks())
+        figures = dict(exact or {})
+        success = figures.pop("success_probability", None)
+        return self._publish(status, eval=score, success_probability=success, exact=figures or None)
 
-    def _close(self) -> None:
-        self.display.close()
-        self.evaluator.close()
+    def fail(self, cause: str, error: Exception) -> None:
+        """Leave the cause in a run that has begun, as far as its folder can still be written."""
+        if self.claim.has_written:
+            with contextlib.suppress(OSError, QfleetError):
+                self._summarise("failed", error=cause)
+                notes = getattr(error, "__notes__", None)
+                trace = (
+                    "\n".join(notes) + "\n" if notes else "".join(traceback.format_exception(error))
+                )
+                self.claim.write(self.folder.error_log, f"{cause}\n\n{trace}".encode())
+
+    def close(self) -> None:
         if self._metrics:
             self._metrics.close()
+
+    def _open_logs(self) -> None:
+        self.close()
+        self.claim.check()
+        self._metrics = Metrics(self.folder, self._driver.fields.get("logs", {}))
+        self.metrics.code("settings", self.progress.steps, self.folder.config.read_text())
+
+    def _save(self, driver: DriverState, snapshot: Snapshot) -> None:
+        best = driver.best.weights if driver.best else {}
+        self._checkpoints.save(Checkpoint(snapshot, driver.fields, best))
+        self._driver, self._committed = driver, snapshot.without_chunks()
+
+    def _publish(self, status: Status, **figures: Any) -> Result:
+        """The summary comes last, so that it never speaks of a policy that is not there."""
+        policies = {self.folder.latest: self.latest, self.folder.best: self._driver.best}
+        for path, policy in policies.items():
+            if policy:
+                self.claim.write(path, policy.to_bytes())
+        return self._summarise(status, **figures)
+
+    def _summarise(self, status: Status, **figures: Any) -> Result:
+        result = Result(
+            run_dir=self.folder.path,
+            env=self.config.env.name,
+            status=status,
+            seconds=round(self.tracker.seconds, 2),
+            best_steps=self._driver.best.steps if self._driver.best else None,
+            **dataclasses.asdict(self.progress),
+            **figures,
+        )
+        self.claim.write_json(self.folder.summary, result.to_json())
+        return result

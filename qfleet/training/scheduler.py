@@ -2,80 +2,69 @@
 
 import math
 import time
-from collections.abc import Callable
 
-from actors.evaluation import Cancelled
+from qfleet.backends.eval_worker import EvalShift
 from qfleet.config.schema import Common
+from qfleet.errors import Cancelled
 from qfleet.training.progress import ProgressTracker
 
-_NEAR = 0.85  # of the way from the first scores to the target
+_NEAR = 0.85  # of the way from the first returns to the target
 
 
 class EvalScheduler:
     """Costs are processor seconds, or without `cores` steps, which a seed repeats."""
 
-    def __init__(self, settings: Common, tally: ProgressTracker, cores: int | None = None) -> None:
-        self._settings, self._tally, self._cores = settings, tally, cores
-        self._began, self._started = time.monotonic(), time.process_time()
-        self._spent = 0.0
-        self._step_cost = 0.0 if cores else 1.0
+    def __init__(
+        self, settings: Common, tracker: ProgressTracker, evaluated: int, cores: int | None
+    ) -> None:
+        """`evaluated` is the step of the last evaluation."""
+        self._settings, self._tracker, self._cores = settings, tracker, cores
+        self._last, self._began = evaluated, time.monotonic()
+        self._spent, self._steps = 0.0, 0
         self._patience = 2  # times the length of a training episode
+        self._may_overdraw, self._too_long = False, math.inf
 
-    def due(self, last_steps: int) -> bool:
+    def due(self) -> bool:
         period = self._settings.eval.period
         # An early look is spared where the share may be needed to confirm a target.
-        early = not last_steps and self._settings.target_return is None
+        early = not self._last and self._settings.target_return is None
         gap = period / 10 if self._is_near() else period / 5 if early else period
-        needed = 0 if self._is_near(1) else self._estimate()
-        return self._tally.steps - last_steps >= gap and self._credit() > needed
+        if self._tracker.progress.steps - self._last < gap:
+            return False
+        return self._credit() > (0 if self._is_near(1) else self._estimate())
 
-    def begin(self, stopping: Callable[[], bool]) -> Cancelled:
-        """Returns what an evaluation asks between steps, to learn whether to give up.
+    def begin(self, confirming: bool = False) -> None:
+        """An evaluation that will likely end the run may overdraw, which the next pays back."""
+        if not confirming:
+            self._last = self._tracker.progress.steps
+        self._may_overdraw = confirming or self._is_near(1)
+        near = self._cores and self._is_near()
+        self._too_long = self._patience * self._tracker.mean_length if near else math.inf
 
-        It waits there while it is over its share. Once training episodes meet the target, it will
-        likely end the run, and may overdraw. Near the target, it aborts an episode that drags on,
-        such as an endless rally, since a newer policy is the better bet; the next is twice as
-        patient, so that one will finish.
-        """
-        self._started = time.process_time()
-        if not self._cores:
-            return lambda _: stopping()
-        may_overdraw = self._is_near(1)
-        too_long = self._patience * self._tally.length if self._is_near() else math.inf
+    def charge(self, shift: EvalShift) -> None:
+        """Near the target, an evaluation is aborted if an episode lasts twice the mean training
+        episode, as an endless rally does: a newer policy is the better bet. That limit doubles
+        each time, so that one will finish."""
+        self._spent += shift.cpu_seconds if self._cores else shift.steps
+        self._steps += shift.steps
+        if shift.longest > self._too_long:
+            self._patience *= 2
+            raise Cancelled
 
-        def cancelled(length: int) -> bool:
-            if length > too_long:
-                self._patience *= 2
-                return True
-            while not (may_overdraw or stopping()) and self._cost() > self._credit():
-                time.sleep(0.1)
-            return stopping()
-
-        return cancelled
-
-    def end(self, steps: int | None) -> None:
-        """`steps` is how many the evaluation played, if it finished."""
-        cost = self._cost() if self._cores else steps or 0
-        self._spent += cost
-        if steps:
-            self._step_cost = cost / steps
-
-    def _cost(self) -> float:
-        return time.process_time() - self._started
+    def must_wait(self) -> bool:
+        return bool(self._cores) and not self._may_overdraw and self._credit() < 0
 
     def _credit(self) -> float:
-        total = (time.monotonic() - self._began) * self._cores if self._cores else self._tally.steps
+        steps = self._tracker.progress.steps
+        total = (time.monotonic() - self._began) * self._cores if self._cores else steps
         return self._settings.eval.share * total - self._spent
 
     def _estimate(self) -> float:
-        return self._settings.eval.episodes * self._tally.length * self._step_cost
+        step_cost = self._spent / max(self._steps, 1) if self._cores else 1.0
+        return self._settings.eval.episodes * self._tracker.mean_length * step_cost
 
     def _is_near(self, share: float = _NEAR) -> bool:
-        target, first, score = (
-            self._settings.target_return,
-            self._tally.first_score,
-            self._tally.score,
-        )
-        if target is None or first is None or score is None:
+        target, first = self._settings.target_return, self._tracker.first_return
+        if target is None or first is None or (now := self._tracker.mean_return) is None:
             return False
-        return score >= min(first + share * (target - first), target)
+        return now >= min(first + share * (target - first), target)

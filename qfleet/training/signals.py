@@ -1,35 +1,51 @@
-"""Turns SIGINT and SIGTERM into a request to stop, which the run answers when it is safe."""
+"""Turns SIGINT, SIGTERM and SIGHUP into a request to stop, which is answered when it is safe."""
 
 import signal
 import threading
+import time
+from types import FrameType
 from typing import Any, Self
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from actors.envs.gymenv import is_in_environment
+from qfleet.errors import Cancelled
+
+GRACE_SECONDS = 15  # for the closing evaluation after one Ctrl-C
 
 
 class StopSignals:
+    """An environment that runs in this process may never return, so a signal cancels its call."""
+
     def __init__(self) -> None:
         self.received: list[int] = []
         self._before: dict[int, Any] = {}
+        self._closing_since: float | None = None
+        self._received_at = 0.0
 
     def __bool__(self) -> bool:
         return bool(self.received)
 
-    @property
-    def urgent(self) -> bool:
-        """Anything but a single Ctrl-C means that nobody is waiting for a last evaluation."""
-        return self.received not in ([], [signal.SIGINT])
+    def begin_closing(self) -> None:
+        """From here on, one Ctrl-C leaves some grace."""
+        self._closing_since = time.monotonic()
 
-    def install(self) -> None:
-        """Call again after `ray.init`, which takes SIGTERM for itself."""
-        if threading.current_thread() is threading.main_thread():
-            for number in _SIGNALS:
-                before = signal.signal(number, lambda number, _: self.received.append(number))
-                self._before.setdefault(number, before)
+    def is_due(self) -> bool:
+        """Whether to drop whatever is still going on."""
+        if self.received == [signal.SIGINT] and self._closing_since is not None:
+            return time.monotonic() > max(self._received_at, self._closing_since) + GRACE_SECONDS
+        return bool(self.received)
 
     def __enter__(self) -> Self:
-        self.install()
+        if threading.current_thread() is threading.main_thread():
+            under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+            for number in (signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * (not under_nohup)):
+                self._before[number] = signal.signal(number, self._receive)
         return self
+
+    def _receive(self, number: int, frame: FrameType | None) -> None:
+        self.received.append(number)
+        self._received_at = time.monotonic()
+        if self.is_due() and is_in_environment(frame):
+            raise Cancelled
 
     def __exit__(self, *_: object) -> None:
         for number, before in self._before.items():

@@ -1,0 +1,35 @@
+"""Tells from Ray's errors what became of a role."""
+
+from ray.exceptions import ActorDiedError, RayError, RayTaskError
+
+from actors.envs.spec import EnvError
+from qfleet.errors import RunFailed
+
+START_SECONDS = 120  # allowed on top of the silence, for imports and environments
+
+
+def lost_a_peer(error: Exception) -> bool:
+    """Whether the role itself is well, and only another that it called is gone."""
+    return isinstance(error, RayTaskError) and isinstance(error.cause, RayError)
+
+
+def raise_own_fault(role: str, error: Exception) -> None:
+    """An exception from a role's code would only be raised again, so it ends the run."""
+    if isinstance(error, RayTaskError) and not lost_a_peer(error):
+        cause = error.cause
+        if isinstance(cause, EnvError):
+            raise cause from error
+        raise RunFailed(f"{role} raised {type(cause).__name__}: {cause}") from error
+    if isinstance(error, ActorDiedError) and error.actor_init_failed:
+        last_line = str(error).strip().splitlines()[-1]
+        if "ray.exceptions." not in str(error):
+            raise RunFailed(f"{role} could not start: {last_line}") from error
+
+
+def why(error: Exception) -> str:
+    text = str(error)
+    if isinstance(error, TimeoutError):
+        return "it hung"
+    if "low on memory" in text:
+        return "its node ran out of memory"
+    return "its node was lost" if "node has died" in text else "its process was killed or crashed"

@@ -1,0 +1,182 @@
+"""Whole runs on real Ray, through the command line."""
+
+import itertools
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from support import (
+    alive,
+    environment,
+    finish,
+    qfleet,
+    rows,
+    start,
+    steps_logged,
+    summary,
+    wait_until,
+)
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from qfleet.storage.checkpoints import Checkpoints
+
+QUICK = ["--eval.episodes", 10, "--run-dir", "run"]
+ENDLESS = ["--env", "CartPole", "--minutes", 4, "--replay.ratio", 4, *QUICK]
+
+
+def board(run="run"):
+    return EventAccumulator(run, size_guidance={"scalars": 0}).Reload()
+
+
+def test_pong_trains_and_leaves_a_whole_run_folder():
+    flags = ["--env", "pong", "--steps", 5000, "--replay.warmup", 1000, "--step-limit", 150]
+    process = start(*flags, "--actor.envs", 4, "--tensorboard", *QUICK)
+    plan = ""
+    while not (address := re.search(r"http://127\.0\.0\.1:\d+/", plan)):
+        plan += process.stdout.readline() or pytest.fail(plan)
+
+    def served():
+        try:
+            return json.load(urllib.request.urlopen(address[0] + "data/runs"))
+        except OSError:
+            return None
+
+    assert wait_until(served) == ["."]
+    processes = psutil.Process(process.pid).children(recursive=True)
+    assert "eval run" in finish(process)
+    assert all(fact in plan for fact in ("Learner", "Actors", "atari", "5,000 steps", "GB", "run"))
+    assert ("GPU" in plan) == torch.cuda.is_available()
+    wait_until(lambda: not alive(processes), 20)
+
+    result = summary("run")
+    assert (result["env"], result["status"]) == ("Pong", "finished")
+    assert 5000 == result["steps"] == result["replay_transitions"]
+    assert result["updates"] == (result["steps"] - 1000) * 4 // 128
+    assert result["samples"] == result["updates"] * 128
+    assert result["replay_bytes"] / result["replay_transitions"] <= 500
+    assert result["eval"]["episodes"] == 10
+    assert "no sticky actions" in result["eval"]["protocol"]
+    tags = board().Tags()
+    assert set(tags["scalars"]) >= {
+        *("charts/episodic_return", "charts/episodic_length", "charts/epsilon", "charts/SPS"),
+        *("losses/td_loss", "losses/q_values", "eval/return", "replay/ratio", "replay/transitions"),
+        *("fleet/weight_staleness", "waiting/actors", "waiting/learner", "waiting/replay"),
+    }
+    assert (tags["images"], tags["tensors"]) == (["policy/clip"], ["settings"])
+
+    script = "import sys; sys.modules['ray'] = None; from qfleet.cli import main; main()"
+    flags = ["eval", "run", "--episodes", "2", "--sticky", "--json"]
+    scored = json.loads(subprocess.check_output([sys.executable, "-c", script, *flags]))
+    assert scored.keys() == result["eval"].keys()
+    assert (scored["episodes"], scored["capped"]) == (2, 2)
+    assert "sticky actions 0.25" in scored["protocol"]
+
+
+def test_cartpole_learns_until_its_target_under_a_long_tmpdir():
+    scratch = Path("scratch-of-a-scheduler-" + "x" * 60).absolute()
+    scratch.mkdir()
+    flags = ["--env", "CartPole-v1", "--steps", 12_000, "--target-return", 100, "--run-dir", "run"]
+    process = start(*flags, env=environment(TMPDIR=str(scratch)))
+    wait_until(lambda: steps_logged("run"))
+    commands = [" ".join(each.cmdline()) for each in psutil.Process(process.pid).children()]
+    folder = re.search(r"(/\S+)/session_", " ".join(commands))[1]
+    assert Path(folder).is_dir()
+    finish(process)
+    assert summary("run")["status"] == "target_reached"
+    assert summary("run")["eval"]["mean"] > 80
+    assert not Path(folder).exists()
+    assert not list(scratch.glob("ray*"))
+
+
+def test_a_run_finishes_though_its_environment_crashes_and_hangs_in_every_role():
+    flags = ["--env", "awkward_envs:Fragile-v0", "--steps", 3000, "--replay.warmup", 2500]
+    said = qfleet(*flags, "--hang-seconds", 8, *QUICK).split("\n\n")[1].splitlines()
+    crashed = "was lost (its process was killed or crashed); a new one takes its place."
+    assert [line for line in said if "steps/s" not in line] == [
+        *[f"Actor 0 {crashed}"] * 6,
+        f"The evaluator {crashed}",
+        "The evaluator was lost (it hung); a new one takes its place.",
+    ]
+    assert (summary("run")["status"], summary("run")["eval"]["episodes"]) == ("finished", 10)
+
+
+@pytest.mark.parametrize("actors", [1, 8])
+def test_the_number_of_actors_does_not_change_the_ratio(actors):
+    flags = ["--env", "FrozenLake", "--steps", 12_000, "--replay.ratio", 8, "--replay.warmup", 2000]
+    assert f"Actors      {actors}" in qfleet(*flags, "--actors", actors, *QUICK)
+    result = summary("run")
+    assert result["samples"] / (result["steps"] - 2000) == pytest.approx(8, rel=0.01)
+    assert all(row.get("replay/ratio", 0) <= 8 for row in rows("run"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("Raise", "FaultyRaise-v0 raised RuntimeError: the ice melted"),
+        ("Crash", "actor 0 died 5 times in a row"),
+    ],
+)
+def test_a_fault_that_would_repeat_ends_the_run_with_its_cause(fault, cause):
+    said = qfleet("--env", f"scripted:Faulty{fault}-v0", *QUICK, status=1)
+    assert cause in said.splitlines()[-1]
+    assert ('scripted.py", line' in said) == (fault == "Raise")
+    assert summary("run")["status"] == "failed"
+    assert cause in summary("run")["error"]
+
+
+def test_a_hung_actor_is_replaced():
+    flags = ["--env", "scripted:FaultyHang-v0", "--steps", 3000, "--hang-seconds", 15]
+    said = qfleet(*flags, "--actor.envs", 2, *QUICK)
+    assert said.index("actor 0 has been silent") < said.index("Actor 0 was lost (it hung)")
+    assert summary("run")["status"] == "finished"
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("whole_group", [False, True])
+def test_a_signal_leaves_a_checkpoint_and_no_process(number, whole_group):
+    process = start(*ENDLESS, "--checkpoint-seconds", 1)
+    wait_until(lambda: steps_logged("run") > 8000)
+    processes = psutil.Process(process.pid).children(recursive=True)
+    os.killpg(process.pid, number) if whole_group else process.send_signal(number)
+    finish(process, timeout=60)
+    wait_until(lambda: not alive(processes), 20)
+
+    stopped = summary("run")
+    assert stopped["status"] == "stopped"
+    assert stopped["steps"] >= 8000
+    assert (stopped["eval"] is not None) == (number == signal.SIGINT)
+    checkpoint = Checkpoints(Path("run/checkpoints")).load(pytest.fail)
+    assert checkpoint.snapshot.buffer.end == stopped["steps"]
+
+
+def test_a_killed_run_continues_as_one_curve():
+    process = start(*ENDLESS, "--checkpoint-seconds", 4)
+    wait_until(
+        lambda: steps_logged("run") > 25_000 and not list(Path("run").glob("*/state-00000001*"))
+    )
+    assert "another process is training" in qfleet(*ENDLESS, status=2)
+    processes = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not [p for p in alive(processes) if "Agent" not in p.name()], 30)
+    for agent in alive(processes):  # Ray's two agents take another minute to leave by themselves
+        agent.kill()
+
+    saved = Checkpoints(Path("run/checkpoints")).load(pytest.fail).snapshot.buffer.end
+    assert "cannot change" in qfleet("--run-dir", "run", "--learner.lr", 0.5, status=2)
+    output = qfleet("--run-dir", "run", "--steps", saved + 5000, "--actors", 2)
+    assert f"continued from step {saved:,}" in output
+    assert summary("run")["replay_transitions"] == summary("run")["steps"] >= saved + 5000
+    for tag in ("charts/SPS", "charts/episodic_return", "eval/return"):
+        steps = [event.step for event in board().Scalars(tag)]
+        assert steps == sorted(steps) == [row["step"] for row in rows("run") if tag in row]
+    epsilons = [event.value for event in board().Scalars("charts/epsilon")]
+    assert all(later <= earlier + 1e-6 for earlier, later in itertools.pairwise(epsilons))
