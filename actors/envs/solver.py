@@ -61,7 +61,7 @@ class Solver:
 
     def q_values(self, q_function: QFunction) -> np.ndarray:
         """[states, actions], with zeros for the states in which no agent ever acts."""
-        q_values, states = np.zeros_like(self._true_q), np.arange(len(self._true_q))
+        q_values, states = np.zeros(self._true_q.shape, np.float32), np.arange(len(self._true_q))
         reachable, size = states[self._reachable], max(_BATCH_FLOATS // len(states), 1)
         for first in range(0, len(reachable), size):
             batch = reachable[first : first + size]
@@ -72,7 +72,8 @@ class Solver:
 
     def q_error(self, q_values: np.ndarray) -> float:
         """The largest difference from the true Q-values, over the states that can be reached."""
-        return float(np.abs(q_values - self._true_q)[self._reachable].max())
+        errors = np.abs(q_values - self._true_q.astype(q_values.dtype))
+        return float(errors[self._reachable].max())
 
     def measure(self, q_function: QFunction) -> dict[str, float]:
         """The greedy policy's returns beside the best possible, and the largest Q error."""

@@ -138,8 +138,8 @@ def test_the_kuberay_folder_holds_all_that_the_image_needs(command):
 def test_a_slurm_script_that_0_3_1_queued_still_runs(monkeypatch):
     fake_program("scontrol", "echo here", monkeypatch)
     run = shutil.copytree(ROOT / "tests/release-0.3.1/finished", Path("run").absolute())
-    words = "--config=vector --env=CartPole-v1 --steps=1600 --minutes=None --episodes=None"
+    words = "--config=vector --env=CartPole-v1 --steps=2000 --minutes=None --episodes=None"
     command = [sys.executable, "-P", "-m", "qfleet.submit.slurm_turn", run, *words.split()]
     inside = os.environ | {"SLURMD_NODENAME": "here", "SLURM_JOB_ID": "42"}
     subprocess.run([*command, "--deterministic=True"], env=inside, check=True)
-    assert (summary(run)["status"], summary(run)["steps"]) == ("finished", 1600)
+    assert (summary(run)["status"], summary(run)["steps"]) == ("finished", 2000)

@@ -18,6 +18,7 @@ from learner.settings import LearnerSettings
 from learner.spec import SHAPES
 from learner.stats import LearnerStats
 from qfleet.monitoring.diagnostics import Diagnostics
+from qfleet.training import evaluator
 from replay.store import ReplayStatus
 
 QUICK = ["--deterministic", "--eval.episodes", 10, "--step-limit", 20, "--actor.envs", 2]
@@ -29,17 +30,10 @@ COMBINATIONS = [
 
 
 @pytest.mark.parametrize("flags", COMBINATIONS)
-def test_a_run_continues_scores_plays_and_exports(flags, command):
-    words = [
-        "--env",
-        "Pong",
-        "--run-dir",
-        "run",
-        "--learner.batch-size",
-        16,
-        *flags.split(),
-        *QUICK,
-    ]
+def test_a_run_continues_scores_plays_and_exports(flags, command, monkeypatch):
+    monkeypatch.setattr(evaluator, "_ENOUGH_STEPS", 1)  # comparisons would be most of the time
+    words = ["--env", "Pong", "--run-dir", "run", "--learner.batch-size", 16]
+    words += [*flags.split(), *QUICK]
     command(*words, "--steps", 60)
     first = summary("run")["updates"]
     assert "continued from step" in command(*words, "--steps", 120)

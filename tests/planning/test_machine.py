@@ -60,7 +60,7 @@ def test_the_replay_gets_what_the_processes_leave():
     ("given", "values", "named"),
     [
         ({"memory": 10**9}, {}, "--actors"),
-        ({"memory": 17 * 10**8}, {}, "replay.capacity"),
+        ({"memory": 19 * 10**8}, {}, "replay.capacity"),
         ({"disk": 10**7}, {}, "replay.capacity"),
         ({}, {"actors": 500}, "--actors"),
         ({}, {"replay": {"memory_gb": 100}}, "replay.memory_gb"),

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from learner.frame_cache import FrameCache
 from replay.batch import PriorityUpdate
+from replay.budget import Budget
 from replay.buffer import Buffer
 from replay.chunk import ObservationSpec
 from replay.limiter import Limiter
@@ -251,7 +252,7 @@ def test_a_restored_buffer_keeps_the_newest_with_their_priorities(capacity):
 )
 def test_the_ratio_holds_whichever_side_is_faster(ratio, batch_size, slack, seed):
     settings = ReplaySettings(capacity=100, warmup=20, ratio=ratio, slack=slack)
-    store, player = Store(Limiter(settings, batch_size, 200), TINY, 0), endless(10)
+    store, player = Store(Limiter(settings, batch_size, Budget(200)), TINY, 0), endless(10)
     rng, chunk = np.random.default_rng(seed), player.chunk()
     while not store.status().finished:
         assert store.limiter.may_insert() or store.limiter.batches_due()

@@ -64,10 +64,8 @@ def test_a_failed_run_does_not_end_a_sweep():
     envs = ["scripted:FaultyRaise-v0", "scripted:Bandit-v0"]
     words = ["sweep", "--env", *envs, "--seed", 0, "--steps", 900, "--run-dir", "sweep", *QUICK]
     output = qfleet(*words, status=1)
-    assert (
-        "FaultyRaise-v0, seed 0: FAILED: scripted:FaultyRaise-v0 raised RuntimeError: the ice melted"
-        in output
-    )
+    cause = "scripted:FaultyRaise-v0 raised RuntimeError: the ice melted"
+    assert f"FaultyRaise-v0, seed 0: FAILED: {cause}" in output
     assert "1 of the sweep's 2 runs" in output
     assert [row["env"] for row in rows("sweep/scores.csv")] == envs[1:]
 

@@ -40,7 +40,7 @@ def table_of(states=2, actions=3, **settings):
 
 def test_the_lectures_table_comes_out(command):
     flags = "--env GridWorld --tabular.rule deterministic --tabular.gamma 0.9 --episodes 300"
-    command("tabular", *flags.split(), "--run-dir", "run")
+    assert "Q error     0 at most" in command("tabular", *flags.split(), "--run-dir", "run")
     policy = qfleet.load("run")
     assert {key: policy.q_values(key[0] - 1)[key[1]] for key in LECTURE} == {
         key: np.float32(value) for key, value in LECTURE.items()
