@@ -71,14 +71,14 @@ class Lever(gym.Env):
 
 
 class Fragile(Lever):
-    """Kills the first six actors after a chunk each. The first evaluator dies, the next hangs."""
+    """Kills the first two actors after a chunk each. The first evaluator dies, the next hangs."""
 
     steps = 0  # of this process
 
     def step(self, action):
         Fragile.steps += 1
         if Fragile.steps == 400:
-            if "ActorService" in psutil.Process().cmdline()[0] and self.count("actor") <= 6:
+            if "ActorService" in psutil.Process().cmdline()[0] and self.count("actor") <= 2:
                 os.kill(os.getpid(), signal.SIGSEGV)
         elif Fragile.steps == 50 and "EvaluatorService" in psutil.Process().cmdline()[0]:
             if (count := self.count("evaluator")) == 1:

@@ -1,11 +1,29 @@
 """Tells from Ray's errors what became of a role."""
 
+from collections import Counter
+
 from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from actors.envs.spec import EnvError
+from qfleet.backends.protocol import MOST_DEATHS
 from qfleet.errors import RunFailed
 
 START_SECONDS = 120  # allowed on top of the silence, for imports and environments
+
+
+class ActorDeaths:
+    """Once steps have come, a few deaths in a row may be bad luck, so it takes more to give up."""
+
+    def __init__(self, first_step: int) -> None:
+        self._first_step = first_step
+        self._counts = Counter[tuple[int, int]]()  # by the actor's index and the run's step
+
+    def add(self, index: int, steps: int, why: str) -> None:
+        """Raises EnvError if another actor would only die again."""
+        self._counts[index, steps] += 1
+        most = MOST_DEATHS if steps == self._first_step else 4 * MOST_DEATHS
+        if self._counts[index, steps] >= most:
+            raise EnvError(f"actor {index} died {most} times in a row: {why}")
 
 
 def lost_a_peer(error: Exception) -> bool:

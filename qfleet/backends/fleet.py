@@ -1,14 +1,14 @@
 """Starts the roles as Ray actors, keeps them working, and replaces actors that die or hang.
 
 Each role works in short calls, two queued at a time, so it never waits for the driver, each reply
-is a heartbeat, and configs for weights or state slip in between.
+is a heartbeat, and requests for weights or state slip in between.
 """
 
 import contextlib
 import functools
 import os
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -17,7 +17,6 @@ import ray
 from ray.exceptions import GetTimeoutError, RayError
 
 from actors.collector import ActorStats
-from actors.envs.spec import EnvError
 from actors.service import ActorService
 from learner.service import LearnerService
 from learner.spec import Weights
@@ -25,7 +24,7 @@ from learner.stats import LearnerStats
 from qfleet.backends import faults
 from qfleet.backends.faults import START_SECONDS
 from qfleet.backends.placement import ClusterPlacement, LocalPlacement
-from qfleet.backends.protocol import MOST_DEATHS, BackendLost, Heartbeat
+from qfleet.backends.protocol import BackendLost, Heartbeat
 from qfleet.monitoring.diagnostics import Diagnostics
 from qfleet.planning.plan import Plan
 from qfleet.storage.checkpoints import Snapshot
@@ -84,7 +83,7 @@ class Fleet:
         self._learner: _Worker | None = None
         self._actors: list[_Worker] = []
         self._learner_stats, self._diagnostics = LearnerStats(), Diagnostics(plan.settings)
-        self._deaths = Counter[tuple[int, int]]()  # by the actor's index and the run's step
+        self._deaths = faults.ActorDeaths(start.progress.steps if start else 0)
         self._fetching = ThreadPoolExecutor(2)
         self._polled = self._counted = time.monotonic()
         try:
@@ -208,9 +207,7 @@ class Fleet:
         dead, why = self._actors[index], faults.why(error)
         faults.raise_own_fault(dead.name, error)
         ray.kill(dead.handle)
-        self._deaths[index, steps] += 1
-        if self._deaths[index, steps] >= MOST_DEATHS:
-            raise EnvError(f"{dead.name} died {MOST_DEATHS} times in a row: {why}")
+        self._deaths.add(index, steps, why)
         self._actors[index] = self._spawn(index, len(self._actors))
         return f"Actor {index} was lost ({why}); a new one takes its place."
 

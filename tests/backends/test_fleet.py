@@ -26,6 +26,8 @@ from support import (
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from actors.envs.spec import EnvError
+from qfleet.backends.faults import ActorDeaths
 from qfleet.storage.checkpoints import Checkpoints
 
 QUICK = ["--eval.episodes", 10, "--run-dir", "run"]
@@ -101,7 +103,7 @@ def test_a_run_finishes_though_its_environment_crashes_and_hangs_in_every_role()
     said = qfleet(*flags, "--hang-seconds", 8, *QUICK).split("\n\n")[1].splitlines()
     crashed = "was lost (its process was killed or crashed); a new one takes its place."
     assert [line for line in said if "steps/s" not in line] == [
-        *[f"Actor 0 {crashed}"] * 6,
+        *[f"Actor 0 {crashed}"] * 2,
         f"The evaluator {crashed}",
         "The evaluator was lost (it hung); a new one takes its place.",
     ]
@@ -130,6 +132,14 @@ def test_a_fault_that_would_repeat_ends_the_run_with_its_cause(fault, cause):
     assert ('scripted.py", line' in said) == (fault == "Raise")
     assert summary("run")["status"] == "failed"
     assert cause in summary("run")["error"]
+
+
+def test_bad_luck_is_not_taken_for_a_fault_that_would_repeat():
+    deaths = ActorDeaths(first_step=1000)
+    for steps in [1000] * 4 + [2000] * 19 + [3000] * 19:
+        deaths.add(0, steps, "it crashed")
+    with pytest.raises(EnvError, match="actor 0 died 20 times in a row: it crashed"):
+        deaths.add(0, 3000, "it crashed")
 
 
 def test_a_hung_actor_is_replaced():
