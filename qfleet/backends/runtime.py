@@ -7,9 +7,11 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import socket
 import sys
 import tempfile
+import threading
 import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
@@ -115,6 +117,9 @@ def connected(address: str | None, machine: Machine, workers: int, env_name: str
         except Exception as error:
             what = f"join the Ray cluster at {address}" if address else "start Ray"
             raise QfleetError(f"cannot {what}: {str(error).strip()}") from error
+        if threading.current_thread() is threading.main_thread():
+            # Ray's core has put a handler in front of ours, which prints a stack dump.
+            signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         yield
 
 

@@ -156,7 +156,7 @@ def test_a_signal_leaves_a_checkpoint_and_no_process(number, whole_group):
     wait_until(lambda: steps_logged("run") > 8000)
     processes = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, number) if whole_group else process.send_signal(number)
-    finish(process, timeout=60)
+    assert "SIGTERM received" not in finish(process, timeout=60)
     wait_until(lambda: not alive(processes), 20)
 
     stopped = summary("run")
