@@ -12,6 +12,7 @@ from actors.envs.spec import EnvError, EnvSpec
 from actors.envs.vector import Step, draw_seed, make_envs
 from actors.exploration import Explorer, epsilon, temperature
 from actors.settings import ActorSettings
+from learner.hardware import use_threads
 from learner.spec import NetworkSpec, Weights
 from replay.chunk import Chunk, Episode
 from replay.writer import ChunkWriter, WriterConfig
@@ -28,6 +29,7 @@ class ActorStats:
     epsilon: float = 1.0
     version: int = 0  # of its weights
     waited: float = 0.0  # share of its time
+    cores: float = 0.0  # that it kept busy
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class CollectorPlan:
     seed: int
     threads: int = 1  # that emulate
 
+    def start(self, index: int, actors: int, steps: int) -> "Collector":
+        return Collector(self, index, actors, steps)
+
 
 class Collector:
     def __init__(self, plan: CollectorPlan, index: int, actors: int, steps: int = 0) -> None:
@@ -50,7 +55,8 @@ class Collector:
         self._envs = make_envs(plan.env, plan.settings.envs, plan.threads)
         self._obs = self._envs.reset(seed)
         self._explorer = Explorer(plan.settings, self._envs.spaces.actions, self._rng)
-        self._writer = ChunkWriter(self._envs.spaces.obs_spec, plan.writer, self._obs[:, -1])
+        obs_spec, writer = self._envs.spaces.obs_spec, plan.writer.shared_by(actors)
+        self._writer = ChunkWriter(obs_spec, writer, self._obs[:, -1])
         self._episodes = _EpisodeCounter(plan.settings.envs)
         self._stats = ActorStats()
         self.version = 0
@@ -61,6 +67,10 @@ class Collector:
         from learner.inference import Inference
 
         return Inference(self._plan.network)
+
+    def prepare(self) -> None:
+        """Import torch now, and keep it to one thread."""
+        use_threads(1)
 
     def load(self, weights: Weights, version: int) -> None:
         self._inference.load(weights)

@@ -40,10 +40,16 @@ class EvalRunner:
 
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
+        self._most = _MOST_EMULATORS if spec.kind == "atari" else _MOST_ENVS
         self.steps = 0  # played so far
         self._envs: list[Envs] = []
         self._waiting: deque[int] = deque()
         self._playing: dict[Envs, _Playing] = {}
+
+    def prepare(self, episodes: int) -> None:
+        self._width = min(episodes, self._most)
+        while self._build_one():
+            pass
 
     def begin(
         self, q_function: QFunction, numbers: Iterable[int], seed: int, share: float = 1.0
@@ -51,8 +57,7 @@ class EvalRunner:
         """`seed` and an episode's number give its start. `share` narrows the batch."""
         self._q_function, self._seed, self._rng = q_function, seed, np.random.default_rng(seed)
         self._waiting, self._playing = deque(numbers), {}
-        most = _MOST_EMULATORS if self._spec.kind == "atari" else _MOST_ENVS
-        self._width = min(len(self._waiting), max(int(most * share), 1))
+        self._width = min(len(self._waiting), max(int(self._most * share), 1))
 
     @property
     def done(self) -> bool:
@@ -65,11 +70,7 @@ class EvalRunner:
 
     def step(self) -> list[EvalEpisode]:
         """Build one environment, or step them all. Returns the episodes that ended."""
-        if self._envs:
-            fitting = _MOST_BATCH_BYTES // self._envs[0].spaces.obs_spec.frame_bytes
-            self._width = min(self._width, max(fitting, 1))
-        if len(self._envs) < self._width:
-            self._envs.append(make_envs(self._spec, 1))
+        if self._build_one():
             return []
         if not self._playing:
             for env in self._envs[: self._width]:
@@ -105,6 +106,15 @@ class EvalRunner:
     def close(self) -> None:
         while self._envs:
             self._envs.pop().close()
+
+    def _build_one(self) -> bool:
+        """Unless there are enough."""
+        if self._envs:
+            fitting = _MOST_BATCH_BYTES // self._envs[0].spaces.obs_spec.frame_bytes
+            self._width = min(self._width, max(fitting, 1))
+        if lacking := len(self._envs) < self._width:
+            self._envs.append(make_envs(self._spec, 1))
+        return lacking
 
     def _start_episode(self, env: Envs) -> None:
         number = self._waiting.popleft()

@@ -9,7 +9,6 @@ from typing import Any
 import ray
 
 from actors.collector import ActorStats, Collector, CollectorPlan
-from learner.hardware import use_threads
 from replay.service import InsertReply
 
 
@@ -32,11 +31,12 @@ class ActorService:
     @cached_property
     def _collector(self) -> Collector:
         """Built in a call, whose exception reaches the driver whole."""
-        return Collector(self._plan, *self._rank, self._reply.steps)
+        return self._plan.start(*self._rank, self._reply.steps)
 
     def work(self, seconds: float) -> ActorStats:
         """Collect for about this long. A chunk that is told "not yet" is offered again."""
-        collector, started, waited = self._collector, time.perf_counter(), 0.0
+        collector, waited = self._collector, 0.0
+        started, cpu = time.perf_counter(), time.process_time()
         while (now := time.perf_counter()) - started < seconds:
             if self._unsent is None:
                 self._load_weights()
@@ -46,14 +46,17 @@ class ActorService:
                 self._reply = ray.get(self._replay.insert.remote(self._unsent))
                 if self._reply.accepted:
                     self._unsent = None
+                elif not collector.version:  # the learner is starting, so there is time
+                    collector.prepare()
                 waited += time.perf_counter() - now
         stats = collector.stats()
-        stats.waited = waited / (now - started)
+        spent = now - started
+        stats.waited, stats.cores = waited / spent, (time.process_time() - cpu) / spent
         return stats
 
     def _load_weights(self) -> None:
         weights = self._reply.weights
         if weights and weights.version > self._collector.version:
             if not self._collector.version:
-                use_threads(1)
+                self._collector.prepare()
             self._collector.load(ray.get(weights.ref), weights.version)

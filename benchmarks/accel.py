@@ -11,11 +11,12 @@ from unittest import mock
 
 from torch.nn import functional
 
-from benchmarks.bench import Bench, plan_from, play, seconds_for
+from benchmarks.bench import bench_of, plan_from
 from benchmarks.common import hardware
 from learner.accel import elu, sparse
 from learner.accel.threads import Helpers
 from learner.hardware import using_threads
+from qfleet.doctor.parts import Bench, play, seconds_for
 
 _ROUNDS = 5
 
@@ -23,7 +24,7 @@ _ROUNDS = 5
 def main() -> None:
     plan = plan_from(sys.argv[1:], __doc__)
     chunks = play(plan)
-    helped, alone = Bench(plan, chunks, Helpers(1)), Bench(plan, chunks)
+    helped, alone = bench_of(plan, chunks, Helpers(1)), bench_of(plan, chunks)
     times = defaultdict(list)
 
     def measure(

@@ -2,7 +2,6 @@
 
 import json
 import platform
-import re
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ import numpy as np
 import psutil
 
 from learner.hardware import has_bf16
+from qfleet.doctor.examination import processor
 from qfleet.planning.machine import Machine
 from qfleet.storage.run_dir import RunDir
 
@@ -25,17 +25,15 @@ _SETTLE_SECONDS = 6
 
 
 def hardware() -> str:
-    info = Path("/proc/cpuinfo")
-    found = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    processor = found[1] if found else platform.machine()
     bf16 = "bf16" if has_bf16("cpu") else "no bf16"
-    return f"{Machine.measure(Path()).cores} cores of {processor}, {bf16}, {platform.system()}"
+    return f"{Machine.measure(Path()).cores} cores of {processor()}, {bf16}, {platform.system()}"
 
 
 def memory(pid: int) -> int:
     """Of a process and all below it, with shared pages counted once."""
     top = psutil.Process(pid)
-    return sum(each.memory_full_info().pss for each in (top, *top.children(recursive=True)))
+    sizes = [each.memory_full_info() for each in (top, *top.children(recursive=True))]
+    return sum(getattr(size, "pss", size.uss) for size in sizes)  # macOS has no pss
 
 
 def rows(run: Path) -> list[dict[str, Any]]:

@@ -1,81 +1,99 @@
-"""Checks the GPU path and measures it, in under ten minutes.
+"""Checks a GPU host and measures it, in ten minutes. A part that fails does not stop the others.
 
-    python -m benchmarks.gpu [--breakout]
+    python -m benchmarks.gpu
 
-It runs the learner's tests, times the learner alone and the whole service with and without the
-CUDA graph, and then times Pong to +18. `--device cpu` rehearses the same steps on a CPU.
+`--stand-in` goes through the same parts, briefly, on the tests' stand-in for a card. That shows
+that they run; its figures say nothing about a GPU.
 """
 
 import argparse
 import functools
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.bench import Bench, plan_of, play
-from benchmarks.common import LAUNCH, ROOT, hardware, steps_logged, watch
-from learner.hardware import has_gpu
+from benchmarks.common import LAUNCH, ROOT, hardware, rows, steps_logged, watch
+from qfleet.planning.machine import Machine
+from qfleet.storage.run_dir import RunDir
 
-_SECONDS = 15
+_AIM_STEPS, _AIM_SECONDS = 30_000, 30  # on an H100 with 16 cores
+_PONG = ["--env=Pong", "--device=cuda"]
 
 
-def learner_alone(bench: Bench) -> float:
-    """Samples a second, with one reply queued behind the other as in a run."""
-    batches = bench.sample()
-    bench.trainer.train(batches)
-    pending, replies, started = bench.trainer.begin(batches), 0, time.perf_counter()
-    while time.perf_counter() - started < _SECONDS / 3:
-        pending, earlier = bench.trainer.begin(batches), pending
-        bench.trainer.finish(earlier)
-        replies += 1
-    bench.trainer.finish(pending)
-    return (replies + 1) * batches.ids.size / (time.perf_counter() - started)
+def passes(command: list[str], seconds: float) -> str:
+    subprocess.run(command, cwd=ROOT, check=True, timeout=seconds)
+    return "passed"
+
+
+def service(flags: list[str], seconds: float) -> str:
+    with tempfile.TemporaryDirectory() as scratch:
+        run, log = Path(scratch, "run"), Path(scratch, "log")
+        command = [*LAUNCH, *flags, "--checkpoint-seconds=10", f"--run-dir={run}"]
+        speed, held = watch(command, log, functools.partial(steps_logged, run), 1, seconds)
+        last = [row for row in rows(run) if "waiting/learner" in row][-2]
+        roles = [line for line in log.read_text().splitlines() if line.startswith("Learner")]
+    return (
+        f"{speed:,.0f} steps/s, {speed / _AIM_STEPS:.2f} of the aim; {held / 1e9:.1f} GB; "
+        f"the learner waits {last['waiting/learner']:.0%}; {' '.join(roles[0].split()[1:])}"
+    )
+
+
+def time_to(score: float, flags: list[str]) -> str:
+    with tempfile.TemporaryDirectory() as run:
+        started = time.monotonic()
+        command = [*LAUNCH, *flags, f"--target-return={score}", f"--run-dir={run}"]
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True, timeout=240)
+        seconds, result = time.monotonic() - started, RunDir(run).result()
+    assert result is not None
+    return (
+        f"{result.status} in {seconds:.0f} s, where the aim is {_AIM_SECONDS}; "
+        f"{result.steps:,} steps; score {result.eval}"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
-    parser.add_argument("--breakout", action="store_true", help="Only time Breakout to 300.")
-    parser.add_argument("--minutes", default="2", help="Give Pong up after these. Default: 2.")
-    options = parser.parse_args()
-    if options.device == "cuda" and not has_gpu():
-        raise SystemExit("PyTorch finds no GPU on this machine.")
-    flags = ["--config=gpu", f"--device={options.device}"]
+    parser.add_argument("--stand-in", action="store_true", help="Rehearse without a GPU.")
+    stand_in = parser.parse_args().stand_in
+    workers = max(Machine.measure(Path()).cores // 2, 2)
+    tests = [sys.executable, "-m", "pytest", "-q", f"-n{workers}", "--dist=worksteal"]
+    seconds, goal, seeds = 15, ["--minutes=0.8"], (1, 2, 3)
+    if stand_in:
+        folder = str(ROOT / "tests/standin")
+        for name in ("PYTHONPATH", "PATH"):
+            os.environ[name] = os.pathsep.join(filter(None, [folder, os.environ.get(name)]))
+        tests.append("tests/planning")
+        seconds, goal, seeds = 8, ["--steps=5000", "--step-limit=100"], (1,)  # type: ignore[assignment]
 
-    def run(*words: str) -> None:
-        subprocess.run([sys.executable, "-m", *words], cwd=ROOT, check=True)
-
-    def time_to(game: str, score: int, minutes: str) -> None:
-        goal = [f"--env={game}", f"--target-return={score}", f"--minutes={minutes}"]
-        run("benchmarks.learning", "--seeds", "1", "--", *goal, *flags, "--learner.cuda-graph")
-
-    if options.breakout:
-        return time_to("Breakout", 300, "9")
-    print(hardware(), flush=True)
-    run("pytest", "-q", "tests/learner/test_learner.py")
-    for graph in (False, True):
-        plan = plan_of(
-            {"env": "Pong", "device": options.device, "learner.cuda_graph": graph}, "gpu"
-        )
-        bench = Bench(plan, play(plan))
-        print(
-            f"{bench.trainer.describe()}: {learner_alone(bench):,.0f} samples/s alone", flush=True
-        )
-        del bench
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = Path(scratch, "run")
-            command = [*LAUNCH, "--env=Pong", *flags, f"--learner.cuda-graph={graph}"]
-            speed, held = watch(
-                [*command, f"--run-dir={folder}"],
-                Path(scratch, "log"),
-                functools.partial(steps_logged, folder),
-                plan.settings.replay.warmup,
-                _SECONDS,
+    parts: dict[str, Callable[[], str]] = {
+        "doctor": lambda: passes([*LAUNCH, "doctor", *_PONG], 120),
+        "Pong": lambda: service(_PONG, seconds),
+        "Pong, no graph": lambda: service([*_PONG, "--learner.cuda-graph=false"], seconds),
+        "BattleZone, gpu preset": lambda: service(
+            [*_PONG, "--env=BattleZone", "--config=gpu"], seconds
+        ),
+        **{
+            f"Pong to +18, seed {seed}": functools.partial(
+                time_to, 18, [*_PONG, *goal, f"--seed={seed}"]
             )
-        print(f"  {speed:,.0f} steps/s with {plan.actors} actors, {held / 1e9:.1f} GB", flush=True)
-    time_to("Pong", 18, options.minutes)
+            for seed in seeds
+        },
+        "tests": lambda: passes(tests, 300),
+    }
+    findings = {}
+    for name, part in parts.items():
+        try:
+            findings[name] = part()
+        except (Exception, SystemExit) as error:
+            findings[name] = f"FAILED: {error}"
+        print(f"{name}: {findings[name]}", flush=True)
+    print(f"\n{hardware()}{', and a stand-in for a GPU' * stand_in}")
+    print(*(f"{name:<24}{finding}" for name, finding in findings.items()), sep="\n")
+    sys.exit(any(finding.startswith("FAILED") for finding in findings.values()))
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ def rescore(run: Path, episodes: int, *flags: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--rescore", type=int, help="Then `eval` this many games.")
+    parser.add_argument("--rescore", type=int, help="Then `eval` this many episodes.")
     parser.add_argument("--sticky", action="store_true", help="And as many with sticky actions.")
     parser.add_argument("--out", type=Path, help="Keep the runs in this new folder.")
     parser.add_argument("words", nargs="+", help="qfleet's own arguments, after --")

@@ -7,7 +7,8 @@ Each game is played at random with the default settings.
 
 import statistics
 
-from benchmarks.bench import plan_of, play
+from benchmarks.bench import plan_of
+from qfleet.doctor.parts import play
 from replay.buffer import Buffer
 
 _GAMES = "Pong Breakout Boxing Freeway MsPacman Seaquest BattleZone NameThisGame Phoenix Qbert"

@@ -10,8 +10,9 @@ import statistics
 import time
 from typing import Any
 
-from benchmarks.bench import Bench, plan_of, play
+from benchmarks.bench import bench_of, plan_of
 from benchmarks.common import hardware
+from qfleet.doctor.parts import play
 
 _PLAIN = {"loss": "huber", "dueling": False, "layer_norm": False, "average": 1}
 _OPTIONS: list[dict[str, Any]] = [
@@ -44,7 +45,7 @@ def main() -> None:
     }
     plans |= {f"--config {name}": plan_of(shared, name) for name in ("atari", "rainbow")}
     chunks = play(plans["none"])
-    benches = {name: Bench(plan, chunks) for name, plan in plans.items()}
+    benches = {name: bench_of(plan, chunks) for name, plan in plans.items()}
     times: dict[str, list[float]] = {name: [] for name in benches}
     for _ in range(_ROUNDS):
         for name, bench in benches.items():

@@ -9,16 +9,17 @@ import sys
 import numpy as np
 
 from actors.envs.vector import make_envs
-from benchmarks.bench import Bench, plan_from, seconds_for
+from benchmarks.bench import bench_of, plan_from
 from benchmarks.common import hardware
 from learner.inference import Inference
+from qfleet.doctor.parts import seconds_for
 from replay.chunk import Chunk
 from replay.reply import ReplyEncoder
 
 
 def main() -> None:
     plan = plan_from(sys.argv[1:], __doc__)
-    bench, settings = Bench(plan), plan.settings
+    bench, settings = bench_of(plan), plan.settings
     count, ratio, rng = settings.actor.envs, settings.replay.ratio, np.random.default_rng(0)
     envs, inference = make_envs(plan.collector.env, count), Inference(plan.collector.network)
     seen = [envs.reset(0)]

@@ -16,9 +16,10 @@ from pathlib import Path
 import psutil
 
 import qfleet
-from benchmarks.bench import plan_of, play
+from benchmarks.bench import plan_of
 from benchmarks.common import hardware
 from learner.trainer import Trainer
+from qfleet.doctor.parts import play
 from qfleet.storage.checkpoints import Checkpoint, Checkpoints, Snapshot
 from replay.buffer import Buffer
 from replay.reply import ReplyEncoder

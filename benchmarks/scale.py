@@ -6,7 +6,6 @@ The actors send real Pong chunks again and again. The learner has room for every
 batches of 512 and returns priorities. The buffer is full, with a million transitions.
 """
 
-import functools
 import itertools
 import time
 from collections import deque
@@ -15,9 +14,10 @@ from typing import Any
 import numpy as np
 import ray
 
-from benchmarks.bench import plan_of, play
+from benchmarks.bench import plan_of
 from benchmarks.common import hardware
 from qfleet.backends import runtime
+from qfleet.doctor.parts import play
 from qfleet.planning.plan import Plan
 from replay.batch import PriorityUpdate
 from replay.chunk import Chunk
@@ -54,7 +54,7 @@ def draw(replay: Any, slots: int, seconds: float) -> None:
 
 def measure(name: str, plan: Plan, chunks: list[Chunk], feeds: bool, draws: bool) -> None:
     service: Any = ray.remote(ReplayService)
-    replay = service.remote(functools.partial(plan.make_store, plan.replay_bytes))
+    replay = service.remote(plan.store_maker(plan.replay_bytes, actors=1))
     feeder: Any = ray.remote(Feeder).remote(replay, chunks)
     slots, capacity = plan.trainer.buffer_frames, plan.settings.replay.capacity
     ray.get(feeder.feed.remote(steps=capacity))

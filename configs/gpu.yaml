@@ -1,6 +1,5 @@
-# The default for Atari games on a GPU: the CPU's recipe, with a larger network and large batches,
-# with room for many actors, and with the longer horizon that many more steps can support. It has
-# not been tuned on a GPU.
+# A larger recipe for Atari games, for long runs on a GPU: a larger network, large batches, and the
+# longer horizon that many more steps can support. It has not been tuned.
 preset: atari
 eval:
   period: 2_000_000

@@ -1,11 +1,19 @@
 """What the learner's hardware can do. Importing torch takes a second, so it is put off."""
 
 import contextlib
+import math
 import os
-import sys
 from collections.abc import Iterator
+from unittest import mock
 
-_GPU_DRIVERS = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")  # NVIDIA, WSL, AMD
+
+class DeviceError(Exception):
+    """The learner's device cannot do what was asked. The message names the cause and the fix."""
+
+
+def helpers_among(threads: int) -> int:
+    """How many of a CPU learner's threads go to each of its helpers."""
+    return math.ceil(threads / 4) if threads > 1 else 0
 
 
 def use_threads(count: int) -> None:
@@ -27,18 +35,20 @@ def using_threads(count: int) -> Iterator[None]:
         use_threads(before)
 
 
-def has_gpu() -> bool:
-    if sys.platform != "win32" and not any(map(os.path.exists, _GPU_DRIVERS)):
-        return False
+@contextlib.contextmanager
+def deterministic_kernels() -> Iterator[None]:
+    """A GPU's fastest kernels add their terms in any order."""
     import torch
 
-    return torch.cuda.is_available()
-
-
-def free_gpu_memory() -> int:
-    import torch
-
-    return torch.cuda.mem_get_info()[0]
+    before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark
+    with mock.patch.dict(os.environ, CUBLAS_WORKSPACE_CONFIG=":4096:8"):
+        torch.use_deterministic_algorithms(True)
+        torch.backends.cudnn.benchmark = False
+        try:
+            yield
+        finally:
+            torch.use_deterministic_algorithms(before[0])
+            torch.backends.cudnn.benchmark = before[1]
 
 
 def has_bf16(device: str) -> bool:

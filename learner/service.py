@@ -1,56 +1,54 @@
 """A trainer as a Ray actor: it trains on one reply from the replay while the next is on its way."""
 
-import math
 import time
 import warnings
 from collections import deque
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import ray
 
-from learner.hardware import has_gpu, use_threads
-from learner.spec import TrainerPlan, Weights
+from learner.plan import TrainerPlan
+from learner.spec import Weights
 from learner.stats import LearnerStats
 from replay.batch import PriorityUpdate
 from replay.service import Published
 
+if TYPE_CHECKING:
+    from learner.trainer import Pending, Publication, Trainer
+
 
 class LearnerService:
     def __init__(
-        self,
-        plan: TrainerPlan,
-        device: str,
-        threads: int,
-        replay: Any,
-        state: Weights | None,
+        self, plan: TrainerPlan, device: str, threads: int, replay: Any, state: Weights | None
     ) -> None:
-        from learner.accel.threads import (
-            Helpers,  # these import torch, which the driver does without
-        )
-        from learner.trainer import Pending, Trainer
-
         # Batches are read-only views of the object store, and the trainer only reads them.
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
-        if device == "auto":
-            device = "cuda" if has_gpu() else "cpu"
-        helping = math.ceil(threads / 4) if device == "cpu" and threads > 1 else 0
-        use_threads(threads - helping)
-        self._trainer = Trainer(plan, device, Helpers(helping) if helping else None)
-        self._replay = replay
-        if state:
-            self._trainer.restore(state)
+        self._plan, self._device, self._threads = plan, device, threads
+        self._replay, self._state = replay, state
         self._queued = int(device == "cuda")  # replies that it works on while the host goes on
         self._pending: deque[Pending] = deque()
         self._priorities: list[PriorityUpdate] = []
-        self._reply = self._request()
+        self._publication: Publication | None = None
+        self._reply: Any = None
+
+    @cached_property
+    def _trainer(self) -> "Trainer":
+        """Built in a call, whose exception reaches the driver whole."""
+        trainer = self._plan.start(self._device, self._threads)
+        if self._state:
+            trainer.restore(self._state)
+        self._state = None
+        return trainer
 
     def describe(self) -> str:
         return self._trainer.describe()
 
     def work(self, seconds: float) -> LearnerStats:
         """Train for about this long."""
+        self._reply = self._reply or self._request()
         self._trainer.optimiser.prepare()  # while the actors warm up
-        started, waited = time.perf_counter(), 0.0
+        started, cpu, waited = time.perf_counter(), time.process_time(), 0.0
         while (asked := time.perf_counter()) - started < seconds:
             batches = ray.get(self._reply)
             waited += time.perf_counter() - asked
@@ -59,8 +57,8 @@ class LearnerService:
                 self._pending.append(self._trainer.begin(batches))
             self._settle(self._queued)
         self._settle(0)  # so that weights which have gone wrong are never saved
-        stats = self._trainer.stats()
-        stats.waited = waited / (time.perf_counter() - started)
+        stats, spent = self._trainer.stats(), time.perf_counter() - started
+        stats.waited, stats.cores = waited / spent, (time.process_time() - cpu) / spent
         return stats
 
     def weights(self) -> Weights:
@@ -74,8 +72,10 @@ class LearnerService:
             self._priorities.append(self._trainer.finish(self._pending.popleft()))
 
     def _request(self) -> Any:
-        """Ask for batches, and send priorities and weights along."""
-        weights = self._trainer.new_weights()
-        published = weights and Published(self._trainer.updates, ray.put(weights))
+        """Ask for batches, and send along priorities, and weights that have reached the host."""
+        published, publication = None, self._publication or self._trainer.new_weights()
+        if publication and publication.weights.done():
+            published = Published(publication.version, ray.put(publication.weights.result()))
+        self._publication = None if published else publication
         priorities, self._priorities = self._priorities, []
         return self._replay.sample.remote(self._trainer.cache.slots, priorities, published)

@@ -63,8 +63,8 @@ class LearnerSettings(Section):
     """CPU threads of the learner. Unset: fitted to the machine."""
     table_gb: float | None = Field(None, ge=0)
     """Memory for the newest frames, decoded, on the learner's device. Unset: fitted to it."""
-    cuda_graph: bool = False
-    """On a GPU, replay the update as one CUDA graph."""
+    cuda_graph: bool = True
+    """On a GPU, replay the update as one CUDA graph, if that equals the plain one at the start."""
 
 
 class TabularSettings(Section):

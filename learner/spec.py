@@ -1,4 +1,4 @@
-"""Descriptions of a network and of its training: plain data, from which any process builds them."""
+"""The description of a network, from which any process builds it, and its weights as arrays."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,12 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from learner.settings import HEADS, LearnerSettings
-from replay.chunk import ObservationSpec
 
 Weights = dict[str, np.ndarray]
 QFunction = Callable[[np.ndarray], np.ndarray]  # from a batch of observations to [B, actions]
-
-_GPU_CACHE_SHARE = 0.6  # of the card's free memory
 
 
 def part_of(state: Weights, prefix: str) -> Weights:
@@ -115,22 +112,3 @@ class NetworkSpec:
             bin_growth=settings.bin_growth,
             encoder=encoder,
         )
-
-
-@dataclass(frozen=True)
-class TrainerPlan:
-    settings: LearnerSettings
-    network: NetworkSpec
-    obs_spec: ObservationSpec
-    seed: int
-    buffer_frames: int = 0  # about as many as the replay will ever hold
-    host_cache_bytes: float = 0
-
-    def cache_slots(self, free_gpu_memory: int | None) -> int:
-        """How many frames the learner keeps: all that there are, as far as its device has room."""
-        room = self.host_cache_bytes
-        if free_gpu_memory is not None:
-            room = _GPU_CACHE_SHARE * free_gpu_memory
-            if self.settings.table_gb is not None:
-                room = min(self.settings.table_gb * 1e9, room)
-        return min(self.buffer_frames, int(room // self.obs_spec.frame_bytes))

@@ -17,7 +17,8 @@ from learner.frame_cache import FrameCache
 from learner.networks import QNetwork
 from learner.noisy import draw_noise
 from learner.optimiser import Optimiser
-from learner.spec import TrainerPlan, Weights, part_of
+from learner.plan import TrainerPlan
+from learner.spec import Weights, part_of
 from learner.stats import LearnerStats
 from learner.update import Batch, LossOutput, TargetOutputs, q_learning_loss, target_forward
 from replay.batch import Batches, PriorityUpdate
@@ -30,7 +31,14 @@ class Pending(NamedTuple):
 
     ids: np.ndarray
     metric_names: list[str]
-    results: transfers.Download  # [priorities and then each metric, K * B]
+    results: transfers.Download  # "all": [priorities and then each metric, K * B]
+
+
+class Publication(NamedTuple):
+    """The EMA's weights, on their way to the host."""
+
+    version: int  # the updates that they have had
+    weights: transfers.Download
 
 
 class Trainer:
@@ -46,14 +54,14 @@ class Trainer:
         self._parameters: dict[QNetwork, list[torch.Tensor]] = {
             network: list(network.parameters()) for network in self._networks().values()
         }
-        slots = plan.cache_slots(hardware.free_gpu_memory() if device == "cuda" else None)
-        self.cache = FrameCache(plan.obs_spec, slots, settings.batch_size, self._device)
+        self.cache = FrameCache(plan.obs_spec, plan.cache_slots, settings.batch_size, self._device)
         suits_bf16 = plan.network.pixels and hardware.has_bf16(device)
         self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and suits_bf16)
         self._helpers = helpers
         if helpers:
             helpers.attach(self.online)
         self._graph = Graphed(self._update) if settings.cuda_graph and device == "cuda" else None
+        self.remark = "CUDA graph" if self._graph else ""
         self.updates = self.samples = self._published = 0
         self._metrics: dict[str, list[float]] = defaultdict(list)
 
@@ -62,7 +70,7 @@ class Trainer:
             hardware.describe(self._device.type, self._helpers.threads if self._helpers else 0)
         ]
         parts.append("bf16" if self._bf16 else "fp32")
-        return ", ".join(parts + ["CUDA graph"] * bool(self._graph))
+        return ", ".join(filter(None, [*parts, self.remark]))
 
     def train(self, batches: Batches) -> PriorityUpdate:
         """One update for each minibatch."""
@@ -85,12 +93,12 @@ class Trainer:
         outputs = self._run([Batch(**dict(zip(inputs, row, strict=True))) for row in rows])
         self.samples += batches.ids.size
         results = [torch.stack([each.priorities, *each.metrics.values()]) for each in outputs]
-        download = transfers.Download(torch.cat(results, dim=1))
+        download = transfers.Download({"all": torch.cat(results, dim=1)})
         return Pending(batches.ids.flatten(), list(outputs[0].metrics), download)
 
     def finish(self, pending: Pending) -> PriorityUpdate:
         """Wait for the device."""
-        results = pending.results.result()
+        results = pending.results.result()["all"]
         if not np.isfinite(results).all():
             raise FloatingPointError("the loss is not finite; try a lower learner.lr")
         for name, values in zip(pending.metric_names, results[1:], strict=True):
@@ -148,12 +156,12 @@ class Trainer:
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self._device.type, torch.bfloat16, self._bf16, cache_enabled=False)
 
-    def new_weights(self) -> Weights | None:
-        """The EMA's weights, if it is time to publish them. Their version is `updates`."""
+    def new_weights(self) -> Publication | None:
+        """If it is time to publish them."""
         if self.updates - self._published < self._settings.publish_period:
             return None
         self._published = self.updates
-        return self.ema.weights()
+        return Publication(self.updates, transfers.Download(self.ema.state_dict()))
 
     def stats(self) -> LearnerStats:
         means = {name: statistics.fmean(values) for name, values in self._metrics.items()}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from qfleet.config.resolve import EnvFactory, resolve
 from qfleet.config.schema import Common, Settings, TabularRun
-from qfleet.errors import QfleetError
+from qfleet.errors import QfleetError, check_platform
 from qfleet.policy import Policy
 from qfleet.results import Result
 from qfleet.storage.run_dir import RunDir, find_run
@@ -46,6 +46,7 @@ def train(
     """
     from qfleet.monitoring.display import Display
 
+    check_platform()
     started, display = time.monotonic(), Display(quiet)
     factory = env if callable(env) else None
     values = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}

@@ -1,5 +1,6 @@
 """The errors that people are shown as one message, and the ways in which work is cut short."""
 
+import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -15,6 +16,10 @@ class QfleetError(Exception):
 
 class NoRoom(QfleetError):
     """A run needs more memory or disk than it can have."""
+
+
+class NoGpu(QfleetError):
+    """A run needs a GPU, and none can be used."""
 
 
 class RunFailed(QfleetError):
@@ -35,6 +40,13 @@ class Terminated(SystemExit):
 
 class Cancelled(BaseException):
     """Ends work that is no longer wanted. It passes through a user's `except Exception`."""
+
+
+def check_platform() -> None:
+    if sys.platform == "win32":
+        raise QfleetError(
+            "Windows itself is not supported. Use WSL (`wsl --install`), which reaches the GPU too."
+        )
 
 
 def restated(error: Exception, kind: type[QfleetError]) -> QfleetError:

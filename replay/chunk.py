@@ -5,13 +5,14 @@ before and after that its transitions need. So it is inserted, evicted and saved
 never changes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import lz4.block
 import numpy as np
 
+_PAGE_BYTES = 16_000_000
 TRANSITION = np.dtype(
     [
         ("frame", "<i4"),  # index in the chunk of the observation's newest frame
@@ -105,3 +106,18 @@ class Chunk:
 
     def __len__(self) -> int:
         return len(self.records) // TRANSITION.itemsize
+
+
+Page = dict[int, Chunk]  # by the id of their first transition
+
+
+def paged(chunks: dict[int, Chunk]) -> Iterator[Page]:
+    """A few at a time, so that no message or file has to hold them all."""
+    page, size = {}, 0
+    for key, chunk in chunks.items():
+        page[key], size = chunk, size + chunk.nbytes
+        if size >= _PAGE_BYTES:
+            yield page
+            page, size = {}, 0
+    if page:
+        yield page

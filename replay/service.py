@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from replay.batch import Batches, PriorityUpdate
 from replay.buffer import BufferState
-from replay.chunk import Chunk
+from replay.chunk import Chunk, Page, paged
 from replay.store import ReplayStatus, Store
 
 _PATIENCE = 0.25  # seconds that a call may wait for the other side before "not yet"
@@ -34,6 +34,7 @@ class ReplayService:
     def __init__(self, make_store: Callable[[], Store]) -> None:
         self._store = make_store()
         self._staged: dict[int, Chunk] = {}
+        self._pages: Iterator[Page] = iter(())
         self._weights: Published | None = None
         self._changed = asyncio.Event()
         self._busy = 0.0
@@ -67,11 +68,17 @@ class ReplayService:
         return self._store.status(), busy
 
     async def state(self, since: int) -> tuple[BufferState, int]:
-        return self._store.state(since)
+        """Its chunks follow from `next_page`, even those that the buffer drops meanwhile."""
+        state, episodes = self._store.state(since)
+        self._pages = paged(state.chunks)
+        return dataclasses.replace(state, chunks={}), episodes
 
-    async def stage(self, chunks: dict[int, Chunk]) -> None:
-        """Take saved chunks, a few at a time, so that they need not fit in the object store."""
-        self._staged |= chunks
+    async def next_page(self) -> Page | None:
+        return next(self._pages, None)
+
+    async def stage(self, page: Page) -> None:
+        """Take saved chunks, for `restore`."""
+        self._staged |= page
 
     async def restore(self, state: BufferState, episodes: int, samples: int) -> None:
         chunks, self._staged = self._staged, {}

@@ -15,7 +15,7 @@ class ReplaySettings(Section):
     ratio: float = Field(4.0, gt=0)
     """Samples trained on for each step after the warm-up."""
     slack: Count = Field(256, ge=0)
-    """Steps by which the actors may run ahead of the ratio."""
+    """Steps by which the actors may run ahead of the ratio, and a chunk for each further actor."""
     n_step: int = Field(1, ge=1, le=100)
     """Rewards summed before the target bootstraps."""
     priority_alpha: float = Field(0.0, ge=0, le=1)

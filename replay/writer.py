@@ -1,11 +1,13 @@
 """Turns the steps of a batch of environments into chunks of n-step transitions."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 
 from replay.chunk import TRANSITION, Chunk, ObservationSpec
 
+_SHORTEST = 16  # steps; each lane also repeats the frames before and after it
 _ROW = np.dtype(
     [
         ("age", "u1"),
@@ -27,6 +29,11 @@ class WriterConfig:
     n_step: int
     gamma: float
     errors: bool = False  # give each transition the actor's own TD error
+
+    def shared_by(self, actors: int) -> "WriterConfig":
+        """Several actors write shorter chunks, so that about as few steps are on their way."""
+        shortest = min(self.steps, max(_SHORTEST, 2 * self.n_step))
+        return dataclasses.replace(self, steps=max(self.steps // actors, shortest))
 
 
 class ChunkWriter:

@@ -1,5 +1,7 @@
+import contextlib
 import sys
 
+import cuda_standin
 import pytest
 import torch
 from hypothesis import settings
@@ -16,6 +18,14 @@ torch.set_num_threads(1)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(previews, "_CLIP_STEPS", 3)  # drawing would be most of a tiny run
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """Without a GPU, "cuda" is the stand-in."""
+    standing_in = request.param == "cuda" and not torch.cuda.is_available()
+    with cuda_standin.plugged_in() if standing_in else contextlib.nullcontext():
+        yield request.param
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """What many tests share."""
 
+import dataclasses
 import json
 import os
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from learner.gpu import Gpu
 from qfleet.config.resolve import resolve
 from qfleet.config.schema import Settings
 from qfleet.planning.machine import Machine
@@ -20,7 +22,8 @@ ROOMY = Machine(cores=2, memory=16 * 10**9, shared_memory=10**9, disk=10**11)
 
 
 def environment(**more):
-    return os.environ | {"PYTHONPATH": str(ROOT / "tests")} | more
+    paths = [str(ROOT / "tests"), (os.environ | more).get("PYTHONPATH")]
+    return os.environ | more | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
 
 
 def start(*words, **options):
@@ -48,6 +51,11 @@ def finish(process, status=0, timeout=240):
 
 def qfleet(*words, status=0, **options):
     return finish(start(*words, **options), status)
+
+
+def with_gpu(machine=ROOMY, problem=None, count=1, **more):
+    gpu = Gpu("the card", count, problem)
+    return dataclasses.replace(machine, has_gpu_driver=True, find_gpu=lambda: gpu, **more)
 
 
 def plan_for(env, config=None, machine=ROOMY, **values):

@@ -1,5 +1,4 @@
 #!/bin/sh
-#SBATCH --ntasks-per-node=1
 #SBATCH --requeue
 #SBATCH --open-mode=append
 #SBATCH --no-kill

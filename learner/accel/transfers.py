@@ -16,16 +16,23 @@ def send(array: np.ndarray, device: torch.device) -> Tensor:
 
 
 class Download:
-    """A copy to the host that has been started."""
+    """Row-major copies to the host that have been started. Later updates do not show in them."""
 
-    def __init__(self, tensor: Tensor) -> None:
-        self._host, self._copied = tensor, None
-        if tensor.is_cuda:
-            self._host = staging(tensor.shape, tensor.dtype, tensor.device)
-            self._host.copy_(tensor, non_blocking=True)
-            self._copied = torch.cuda.current_stream().record_event()
+    def __init__(self, tensors: dict[str, Tensor]) -> None:
+        self._host = {
+            name: staging(each.shape, each.dtype, each.device).copy_(each, non_blocking=True)
+            for name, each in tensors.items()
+        }
+        self._copied = None
+        if any(each.is_cuda for each in tensors.values()):
+            # The host then sleeps while it waits, and leaves its core to an actor.
+            self._copied = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+            self._copied.record()
 
-    def result(self) -> np.ndarray:
+    def done(self) -> bool:
+        return self._copied is None or self._copied.query()  # type: ignore[no-untyped-call]
+
+    def result(self) -> dict[str, np.ndarray]:
         if self._copied is not None:
             self._copied.synchronize()
-        return self._host.numpy()
+        return {name: each.numpy() for name, each in self._host.items()}

@@ -39,6 +39,11 @@ class EvalWorker:
     def solver(self) -> Solver | None:
         return Solver.of(self._env, self._gamma, RewardTransform(hole_penalty=self._hole_penalty))
 
+    def prepare(self, episodes: int) -> None:
+        """Import torch, and build the environments."""
+        with using_threads(1):
+            self._runner.prepare(episodes)
+
     def begin(self, policy: Policy, seed: int, numbers: list[int], share: float) -> None:
         self._policy = policy
         self._runner.begin(policy.q_function, numbers, seed, share)

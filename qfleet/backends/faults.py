@@ -5,6 +5,7 @@ from collections import Counter
 from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from actors.envs.spec import EnvError
+from learner.hardware import DeviceError
 from qfleet.backends.protocol import MOST_DEATHS
 from qfleet.errors import RunFailed
 
@@ -35,7 +36,7 @@ def raise_own_fault(role: str, error: Exception) -> None:
     """An exception from a role's code would only be raised again, so it ends the run."""
     if isinstance(error, RayTaskError) and not lost_a_peer(error):
         cause = error.cause
-        if isinstance(cause, EnvError):
+        if isinstance(cause, EnvError | DeviceError):
             raise cause from error
         raise RunFailed(f"{role} raised {type(cause).__name__}: {cause}") from error
     if isinstance(error, ActorDiedError) and error.actor_init_failed:

@@ -5,7 +5,6 @@ is a heartbeat, and requests for weights or state slip in between.
 """
 
 import contextlib
-import functools
 import os
 import time
 from collections import deque
@@ -26,9 +25,10 @@ from qfleet.backends.faults import START_SECONDS
 from qfleet.backends.placement import ClusterPlacement, LocalPlacement
 from qfleet.backends.protocol import BackendLost, Heartbeat
 from qfleet.monitoring.diagnostics import Diagnostics
+from qfleet.planning.balance import Growth
 from qfleet.planning.plan import Plan
 from qfleet.storage.checkpoints import Snapshot
-from replay.chunk import Chunk
+from replay.chunk import paged
 from replay.service import ReplayService
 
 _SHIFT = 0.4  # seconds of work in one call
@@ -36,7 +36,6 @@ _FIRST_SHIFT = 0.001  # its reply says that the role has started
 _NOTICED_SILENCE = 5  # seconds, after which the progress line names the role
 _STOP_SECONDS = 8
 _CENSUS_SECONDS = 3
-_STAGE_BYTES = 32_000_000
 
 
 class _Worker:
@@ -84,6 +83,7 @@ class Fleet:
         self._actors: list[_Worker] = []
         self._learner_stats, self._diagnostics = LearnerStats(), Diagnostics(plan.settings)
         self._deaths = faults.ActorDeaths(start.progress.steps if start else 0)
+        self._growth = Growth()
         self._fetching = ThreadPoolExecutor(2)
         self._polled = self._counted = time.monotonic()
         try:
@@ -95,19 +95,19 @@ class Fleet:
 
     def _start(self, start: Snapshot | None) -> None:
         plan, placement = self._plan, self._placement
-        make_store = functools.partial(plan.make_store, placement.replay_bytes)
+        make_store = plan.store_maker(placement.replay_bytes, placement.actors_wanted())
         self._replay = ray.remote(ReplayService).options(**placement.replay()).remote(make_store)
         if start and start.buffer:
             self._learner_stats = LearnerStats(start.progress.updates, start.progress.samples)
-            for chunks in _groups(start.buffer.chunks):
-                self._fetch("the replay", self._replay.stage.remote(chunks), START_SECONDS)
+            for page in paged(start.buffer.chunks):
+                self._fetch("the replay", self._replay.stage.remote(page), START_SECONDS)
             state = start.without_chunks().buffer, start.episodes, start.progress.samples
             self._fetch("the replay", self._replay.restore.remote(*state), START_SECONDS)
 
-        device = plan.settings.device if placement.gpu else "cpu"
+        device = "cuda" if placement.gpu else "cpu"
         learner: Any = ray.remote(LearnerService).options(**placement.learner())
         handle = learner.remote(
-            plan.trainer, device, placement.threads, self._replay, start and start.learner
+            placement.trainer, device, placement.threads, self._replay, start and start.learner
         )
         description = handle.describe.remote()
         self._learner = _Worker("the learner", handle)
@@ -115,7 +115,9 @@ class Fleet:
         self._description = self._fetch("the learner", description, START_SECONDS)
 
     def describe(self) -> dict[str, str]:
-        return {"Learner": self._description, "Actors": str(len(self._actors))}
+        threads = self._plan.collector.threads
+        actors = f"{len(self._actors)}{f', with {threads} emulator threads each' * (threads > 1)}"
+        return {"Learner": self._description, "Actors": actors}
 
     def advance(self) -> Heartbeat:
         assert self._learner is not None
@@ -123,8 +125,8 @@ class Fleet:
         replay, busy = self._fetch("the replay", self._replay.status.remote())
         before, self._polled = self._polled, time.monotonic()
         with _vital("the learner"):
-            for stats in self._learner.replies(self._patience):
-                self._learner_stats = stats
+            learner = list(self._learner.replies(self._patience))
+        self._learner_stats = learner[-1] if learner else self._learner_stats
 
         actors, notices = list[ActorStats](), []
         for index, actor in enumerate(self._actors):
@@ -132,12 +134,10 @@ class Fleet:
                 actors.extend(actor.replies(self._patience))
             except (RayError, TimeoutError) as error:
                 notices.append(self._replace(index, error, replay.steps))
+        self._growth.add(learner, actors)
         if self._polled - self._counted > _CENSUS_SECONDS:
-            count = len(self._actors)
             with _vital("the cluster"):
-                self._resize()
-            if len(self._actors) != count:
-                notices.append(f"The cluster changed; now {len(self._actors)} actors play.")
+                notices += self._census()
 
         waited = max(1 - busy / (self._polled - before), 0)
         self._diagnostics.add(replay, self._learner_stats, actors, waited)
@@ -167,7 +167,9 @@ class Fleet:
     def _snapshot(self, learner: Any, since: int) -> Snapshot:
         """The replay's state is the later, so it holds every step that was trained on."""
         state = self._fetch("the learner", learner)
-        return Snapshot(state, *self._fetch("the replay", self._replay.state.remote(since)))
+        buffer, episodes = self._fetch("the replay", self._replay.state.remote(since))
+        pages = iter(lambda: self._fetch("the replay", self._replay.next_page.remote()), None)
+        return Snapshot(state, buffer, episodes, pages)
 
     def close(self) -> None:
         workers = [*self._actors, self._learner]
@@ -196,8 +198,16 @@ class Fleet:
         handle = actor.remote(self._plan.collector, index, actors, self._replay, os.getcwd())
         return _Worker(f"actor {index}", handle)
 
+    def _census(self) -> list[str]:
+        count, asked = len(self._actors), self._growth.actors
+        if all(actor.silence >= 0 for actor in self._actors):
+            self._growth.review(count, self._placement.idle_cores)
+        self._resize()
+        why = "The learner was waiting" if self._growth.actors != asked else "The cluster changed"
+        return [f"{why}; now {len(self._actors)} actors play."] * (len(self._actors) != count)
+
     def _resize(self) -> None:
-        wanted, self._counted = self._placement.actors_wanted(), time.monotonic()
+        wanted, self._counted = self._placement.actors_wanted(self._growth.actors), time.monotonic()
         while len(self._actors) > wanted:
             ray.kill(self._actors.pop().handle)
         while len(self._actors) < wanted:
@@ -219,13 +229,3 @@ def _vital(role: str) -> Iterator[None]:
     except (RayError, TimeoutError) as error:
         faults.raise_own_fault(role, error)
         raise BackendLost(f"{role} was lost ({faults.why(error)})") from error
-
-
-def _groups(chunks: dict[int, Chunk]) -> Iterator[dict[int, Chunk]]:
-    group, size = {}, 0
-    for key, chunk in chunks.items():
-        group[key], size = chunk, size + chunk.nbytes
-        if size >= _STAGE_BYTES:
-            yield group
-            group, size = {}, 0
-    yield group

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-from learner.hardware import using_threads
+from learner.hardware import deterministic_kernels, using_threads
 from learner.spec import NetworkSpec
 from qfleet.backends import runtime
 from qfleet.backends.eval_worker import EvalWorker
@@ -97,7 +97,8 @@ class _LockstepLauncher(_NetworkLauncher):
     @contextlib.contextmanager
     def connected(self) -> Iterator[EvalHost]:
         evaluator = _InProcess(self._make_worker())
-        with using_threads(self._plan.threads), contextlib.closing(evaluator):
+        kernels = deterministic_kernels() if self._plan.device.gpu else contextlib.nullcontext()
+        with using_threads(self._plan.shares.threads), kernels, contextlib.closing(evaluator):
             yield evaluator
 
     def make_backend(self, start: Snapshot | None, stopping: Callable[[], bool]) -> Backend:
@@ -117,10 +118,13 @@ class _RayLauncher(_NetworkLauncher):
 
         plan, settings = self._plan, self._plan.settings
         evaluator = RemoteEvaluator(self._make_worker, settings.hang_seconds)
+        workers, gpus = plan.shares.actors + 2, int(plan.device.gpu)
         with (
-            runtime.connected(settings.address, plan.machine, plan.actors + 2, settings.env),
+            runtime.connected(settings.address, plan.machine, workers, settings.env, gpus),
             contextlib.closing(evaluator),
         ):
+            if plan.machine.cores > workers + 1:  # its start then delays no other role's
+                evaluator.prepare(settings.eval.episodes)
             yield evaluator
 
     def make_backend(self, start: Snapshot | None, stopping: Callable[[], bool]) -> Backend:

@@ -4,6 +4,7 @@ from concurrent.futures import Future
 
 from actors.collector import ActorStats, Collector
 from learner.spec import Weights
+from learner.starting import on_gpu
 from learner.trainer import Trainer
 from qfleet.backends.protocol import Heartbeat, run_now
 from qfleet.monitoring.diagnostics import Diagnostics
@@ -17,14 +18,15 @@ class Lockstep:
     log_seconds = 1.0
 
     def __init__(self, plan: Plan, start: Snapshot | None) -> None:
-        self.store = plan.make_store(plan.replay_bytes)
-        self.trainer = Trainer(plan.trainer, "cuda" if plan.gpu else "cpu")
+        actors = plan.shares.actors
+        self.store = plan.store_maker(plan.replay_bytes, actors)()
+        self.trainer = on_gpu(plan.trainer) if plan.device.gpu else Trainer(plan.trainer, "cpu")
         if start and start.buffer:
             self.trainer.restore(start.learner)
             self.store.restore(start.buffer, start.episodes, self.trainer.samples)
         self._collectors = [
-            Collector(plan.collector, index, plan.actors, self.store.limiter.steps)
-            for index in range(plan.actors)
+            Collector(plan.collector, index, actors, self.store.limiter.steps)
+            for index in range(actors)
         ]
         self._turn, self._diagnostics = 0, Diagnostics(plan.settings)
         self._learn()
@@ -69,6 +71,6 @@ class Lockstep:
     def _learn(self) -> None:
         while (batches := self.store.sample(self.trainer.cache.slots)) is not None:
             self.store.update(self.trainer.train(batches))
-        if weights := self.trainer.new_weights():
+        if publication := self.trainer.new_weights():
             for collector in self._collectors:
-                collector.load(weights, self.trainer.updates)
+                collector.load(publication.weights.result(), publication.version)

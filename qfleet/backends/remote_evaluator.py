@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Any
 
 import ray
@@ -26,12 +27,17 @@ class EvaluatorService:
 
 
 class RemoteEvaluator:
-    """It is started by the first call, beside the driver, and reserves no core."""
+    """It is started by the first call at the latest, beside the driver, and reserves no core."""
 
     def __init__(self, make_worker: Callable[[], Any], hang_seconds: float) -> None:
         self._make_worker, self._patience = make_worker, hang_seconds
         self._handle: Any = None
         self._has_answered = False
+
+    def prepare(self, episodes: int) -> None:
+        """Start it now. What goes wrong in that shows in the first call."""
+        self._handle = self._start()
+        self._handle.call.remote(methodcaller("prepare", episodes))
 
     def call(self, work: Callable[[Any], T], cancelled: Callable[[], bool]) -> T:
         self._handle = self._handle or self._start()

@@ -81,7 +81,10 @@ def own_module(env_name: str) -> Path | None:
 
 
 @contextlib.contextmanager
-def connected(address: str | None, machine: Machine, workers: int, env_name: str) -> Iterator[None]:
+def connected(
+    address: str | None, machine: Machine, workers: int, env_name: str, gpus: int = 0
+) -> Iterator[None]:
+    """A Ray of our own is told its `gpus`: it may miss a card that PyTorch can use."""
     import ray
     from ray._private import ray_constants, utils, worker
 
@@ -98,7 +101,7 @@ def connected(address: str | None, machine: Machine, workers: int, env_name: str
         stack.enter_context(mock.patch.object(worker, "print_to_stdstream", new=_ignore))
         stack.enter_context(mock.patch.object(utils, "set_sigterm_handler", new=_ignore))
         if not on_cluster(address):
-            options |= stack.enter_context(private(machine, workers))
+            options |= stack.enter_context(private(machine, workers, gpus))
             options["_temp_dir"] = stack.enter_context(_scratch_folder())
         elif in_submitted_job():  # the job brought the code along
             options["address"] = address or "auto"
@@ -169,7 +172,7 @@ def without_extras() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def private(machine: Machine, workers: int) -> Iterator[dict[str, Any]]:
+def private(machine: Machine, workers: int, gpus: int = 0) -> Iterator[dict[str, Any]]:
     """Options for a Ray that listens on loopback, wants a fresh token and contacts nothing.
 
     The constants are patched besides the variables since a notebook may have imported Ray already.
@@ -189,6 +192,7 @@ def private(machine: Machine, workers: int) -> Iterator[dict[str, Any]]:
     options = {
         "address": "local",
         "num_cpus": workers,
+        "num_gpus": gpus,
         "include_dashboard": False,
         "object_store_memory": OBJECT_STORE,
     }

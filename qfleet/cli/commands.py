@@ -17,7 +17,7 @@ from qfleet.cli.submit import submit
 from qfleet.cli.sweep import sweep
 from qfleet.config import layers
 from qfleet.config.schema import Common, Settings, TabularRun
-from qfleet.errors import Interrupted, QfleetError, RunFailed, Terminated
+from qfleet.errors import Interrupted, QfleetError, RunFailed, Terminated, check_platform
 from qfleet.policy import Policy
 from qfleet.storage import outputs
 
@@ -135,6 +135,17 @@ def report(words: list[str]) -> None:
     print(f"Wrote {target}: {write_report(options['runs'], target, csv_file)}")
 
 
+def doctor(words: list[str]) -> None:
+    """Check and time each part on this machine, and say what a run would do."""
+    parser = _parser("doctor")
+    parser.usage = "qfleet doctor [--env NAME] [the settings of a run]"
+    parser.add_settings(Settings)
+    values = parser.read(words)
+    from qfleet.doctor.examination import examine
+
+    sys.exit(0 if examine(values.pop("config"), values) else 1)
+
+
 COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "tabular": tabular,
     "eval": evaluate,
@@ -143,6 +154,7 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "report": report,
     "sweep": sweep,
     "submit": submit,
+    "doctor": doctor,
 }
 
 
@@ -152,6 +164,7 @@ def main() -> None:
     # Last: it is there for the user's environments, not to shadow ours.
     sys.path.append(os.getcwd())
     try:
+        check_platform()
         if words and words[0] in COMMANDS:
             COMMANDS[words[0]](words[1:])
         else:

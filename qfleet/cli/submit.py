@@ -4,12 +4,14 @@ import re
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qfleet.cli.flags import Parser, count
 from qfleet.config.schema import Settings, fields
 from qfleet.errors import QfleetError
-from qfleet.submit.job import Job
+
+if TYPE_CHECKING:
+    from qfleet.submit.job import Job
 
 _OVERVIEW = """usage: qfleet submit ray|slurm|kuberay --env NAME [options]
 
@@ -29,17 +31,31 @@ def _matching(pattern: str, expected: str) -> Callable[[str], str]:
     return read
 
 
-def _read(
-    parser: Parser, words: list[str]
-) -> tuple[dict[str, Any], Callable[[], tuple[Job, str | None]]]:
-    """The command's own options, and what makes the job from the rest."""
+def _read(parser: Parser, words: list[str]) -> tuple[dict[str, Any], Callable[..., "Job"]]:
+    """The command's own options, and what makes the job from the rest and a number of nodes."""
     parser.usage = f"{parser.prog} --env NAME [options]"
     parser.add_argument("--dry-run", action="store_true", help="Print what would be sent.")
     parser.add_settings(Settings)
     options = parser.read(words)
     values = {key: options.pop(key) for key, _ in fields(Settings) if key in options}
-    source = options.pop("config")
-    return options, lambda: Job.prepare(values, source, bool(options.get("gpus")))
+    source, gpus = options.pop("config"), options.pop("gpus", None)
+
+    def prepare(nodes: int | None = None) -> "Job":
+        from qfleet.submit.job import Job, Request
+
+        request = Request(nodes, options["cpus"], options["memory"], gpus) if nodes else None
+        return Job.prepare(values, source, request)
+
+    return options, prepare
+
+
+def _add_sizes(parser: Parser, node: str) -> None:
+    each = f"each {node}. Default:"
+    parser.add_argument("--cpus", type=count(1, 10_000), default=4, help=f"Of {each} 4.")
+    parser.add_argument("--memory", type=count(1, 100_000), default=8, help=f"GB of {each} 8.")
+    parser.add_argument(
+        "--gpus", type=count(0, 64), help="1 for the learner, as with --device cuda. Default: 0."
+    )
 
 
 def _ray(words: list[str]) -> None:
@@ -60,7 +76,7 @@ def _ray(words: list[str]) -> None:
     for action in (ray_job.status, ray_job.follow, ray_job.stop):
         if job_id := options.pop(action.__name__):
             return action(options["url"], job_id)
-    ray_job.submit(*prepare(), **options)
+    ray_job.submit(prepare(), **options)
 
 
 def _slurm(words: list[str]) -> None:
@@ -68,13 +84,7 @@ def _slurm(words: list[str]) -> None:
     time = _matching(r"(\d+-)?\d+(:\d+){0,2}", "minutes, or HOURS:MINUTES:SECONDS")
     parser.add_argument("--time", type=time, default="4:00:00", help="Time limit of each turn.")
     parser.add_argument("--nodes", type=count(1, 10_000), default=1, help="Default: 1.")
-    parser.add_argument(
-        "--cpus", type=count(1, 10_000), default=4, help="On each node. Default: 4."
-    )
-    parser.add_argument("--gpus", type=count(0, 64), default=0, help="On each node. Default: 0.")
-    parser.add_argument(
-        "--memory", type=count(1, 100_000), default=8, help="GB on each node. Default: 8."
-    )
+    _add_sizes(parser, "node")
     parser.add_argument(
         "--notice",
         type=count(10, 3600),
@@ -91,15 +101,15 @@ def _slurm(words: list[str]) -> None:
     options, prepare = _read(parser, words)
     from qfleet.submit import slurm
 
-    slurm.submit(*prepare(), **options)
+    slurm.submit(prepare(options["nodes"]), **options)
 
 
 def _kuberay(words: list[str]) -> None:
     parser = Parser("qfleet submit kuberay", "Write a RayJob manifest, and its image's Dockerfile.")
-    image = _matching(r"\w[\w./:@-]*", "an image's name")
+    image = _matching(r"\w[\w./:-]*", "an image's name, with or without a tag")
     claim = _matching(r"[a-z0-9][a-z0-9.-]*", "a PersistentVolumeClaim's name")
     parser.add_argument(
-        "--image", type=image, required=True, help="The name to build and push it under."
+        "--image", type=image, required=True, help="Its name. A hash of its content joins the tag."
     )
     parser.add_argument(
         "--claim", type=claim, required=True, help="The volume claim that keeps the runs."
@@ -107,16 +117,12 @@ def _kuberay(words: list[str]) -> None:
     parser.add_argument(
         "--workers", type=count(0, 10_000), default=0, help="Pods beside the head. Default: 0."
     )
-    parser.add_argument("--cpus", type=count(1, 10_000), default=4, help="Of each pod. Default: 4.")
-    parser.add_argument("--gpus", type=count(0, 1), default=0, help="Of the head. Default: 0.")
-    parser.add_argument(
-        "--memory", type=count(1, 100_000), default=8, help="GB of each pod. Default: 8."
-    )
+    _add_sizes(parser, "pod")
     parser.add_argument("--out", type=Path, help="A new folder. Default: named after the run.")
     options, prepare = _read(parser, words)
     from qfleet.submit import kuberay
 
-    kuberay.submit(*prepare(), **options)
+    kuberay.submit(prepare(1 + options["workers"]), **options)
 
 
 def submit(words: list[str]) -> None:

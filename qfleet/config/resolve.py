@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 from actors.envs import lakemap
 from actors.envs.spec import EnvError, EnvSpec, Spaces
 from actors.settings import LakeSettings
-from learner import hardware
 from qfleet.config import layers
 from qfleet.config.layers import Layer, S
 from qfleet.config.schema import BUDGETS, Common, Settings, flatten
@@ -56,13 +55,11 @@ def resolve(
     values: dict[str, Any],
     source: str | None,
     factory: EnvFactory | None = None,
-    gpu: bool | None = None,
     find_run: Callable[[str], StoredRun | None] = lambda _: None,
 ) -> ResolvedConfig[S]:
     """`values` are the flags and `source` is a preset or a file. Nothing is written.
 
-    `gpu` says whether the run will have one, where it is to run on another machine. `find_run`
-    looks into the `run_dir`, for a run to continue.
+    `find_run` looks into the `run_dir`, for a run to continue.
     """
     asked, preset = [layers.layer(schema, values)], source
     if source and Path(source).expanduser().exists() and source not in layers.presets():
@@ -91,7 +88,7 @@ def resolve(
         if preset == (run.preset or automatic):
             chosen = []
     elif not preset:
-        preset = "gpu" if automatic == "atari" and _has_gpu(settings, gpu) else automatic
+        preset = automatic
         chosen = [layers.read_preset(schema, preset)]
     settings = _with_map(layers.validate(schema, [*earlier, *chosen, *asked]))
     settings = settings.model_copy(update={"env": env.name})
@@ -120,12 +117,6 @@ def _default_preset(schema: type[Common], env: EnvSpec, spaces: Spaces) -> str:
     if env.pixels:
         return "discrete-pixels" if spaces.states else "pixels"
     return "discrete" if spaces.states else "vector"
-
-
-def _has_gpu(settings: Any, elsewhere: bool | None) -> bool:
-    if settings.device != "auto":
-        return settings.device == "cuda"
-    return hardware.has_gpu() if elsewhere is None else elsewhere
 
 
 def _with_map(settings: S) -> S:

@@ -101,9 +101,9 @@ class Settings(Common):
     sticky: float | None = Field(None, ge=0, lt=1)
     """Probability that an Atari frame repeats the last action. Unset: as the game's name says."""
     actors: int | None = Field(None, ge=1, le=4096)
-    """Actors that play. Unset: fitted to the machine or cluster."""
+    """Actors that play. Unset: fitted to the machine or cluster, with more while that helps."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    """Where the learner trains: cpu, cuda, or auto for a GPU when there is one."""
+    """Where the learner trains: cpu, cuda, or auto for a GPU if there is one and it helps."""
     address: str | None = None
     """Join the Ray cluster at HOST:PORT, or auto. Unset: start a private one."""
     deterministic: bool = False

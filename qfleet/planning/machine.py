@@ -3,12 +3,14 @@
 import math
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import psutil
+
+from learner import gpu
 
 _SHARE = "QFLEET_SHARE"  # how a sweep tells its runs what is theirs
 
@@ -19,6 +21,9 @@ class Machine:
     memory: int  # bytes that are ours to take
     shared_memory: int
     disk: int
+    has_gpu_driver: bool = False
+    find_gpu: Callable[[], gpu.Gpu | None] = lambda: None  # it takes seconds, so it is put off
+    gpu_reserved: bool = False  # by a scheduler, for this job
 
     @classmethod
     def measure(cls, run_dir: Path, root: Path = Path("/")) -> Self:
@@ -43,7 +48,8 @@ class Machine:
         sizes = [max(int(cores), 1), int(memory), int(shared)]
         if _SHARE in os.environ:
             sizes = [int(word) for word in os.environ[_SHARE].split()]
-        return cls(sizes[0], sizes[1], sizes[2], shutil.disk_usage(there).free)
+        disk, reserved = shutil.disk_usage(there).free, os.environ.get("SLURM_GPUS_ON_NODE", "0")
+        return cls(sizes[0], sizes[1], sizes[2], disk, gpu.has_driver(), gpu.find, reserved != "0")
 
     def as_environment(self) -> dict[str, str]:
         """With these variables, a process takes this for its machine."""

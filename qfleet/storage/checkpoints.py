@@ -5,9 +5,10 @@ its name with the CRC-32 of its bytes. The state file is written last, and names
 """
 
 import dataclasses
+import itertools
 import json
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ from qfleet.results import Progress
 from qfleet.storage.outputs import write_atomically
 from qfleet.storage.run_dir import FORMAT, check_format
 from replay.buffer import BufferState
-from replay.chunk import Chunk
+from replay.chunk import Chunk, Page, paged
 
 _KEPT = 2
 
@@ -37,6 +38,7 @@ class Snapshot:
     learner: Weights
     buffer: BufferState | None  # a table has no replay
     episodes: int = 0
+    pages: Iterable[Page] = ()  # chunks that `buffer` leaves out, fetched as they are written
 
     @property
     def progress(self) -> Progress:
@@ -48,7 +50,7 @@ class Snapshot:
 
     def without_chunks(self) -> "Snapshot":
         buffer = self.buffer and dataclasses.replace(self.buffer, chunks={})
-        return dataclasses.replace(self, buffer=buffer)
+        return dataclasses.replace(self, buffer=buffer, pages=())
 
 
 @dataclass(frozen=True)
@@ -91,11 +93,13 @@ class Checkpoints:
         header: dict[str, Any] = {"format": FORMAT, "progress": progress, "buffer": None}
         files = {}
         if buffer:
-            new = min(buffer.chunks, default=buffer.end)
+            new, written = buffer.end, {}
+            for page in itertools.chain(paged(buffer.chunks), snapshot.pages):
+                new, end = min(new, *page), max(page) + len(page[max(page)])
+                written[self._write(f"replay-{min(page):012}", _join(page))] = end
             earlier = last.chunk_files if last else {}
             files = {name: end for name, end in earlier.items() if buffer.first < end <= new}
-            if buffer.chunks:
-                files[self._write(f"replay-{new:012}", _join(buffer.chunks))] = buffer.end
+            files |= written
             tensors["priorities"] = buffer.priorities
             fields = ("first", "end", "top_priority", "rng")
             header["buffer"] = {name: getattr(buffer, name) for name in fields}

@@ -1,17 +1,36 @@
 """A run as something to send: its flags, its name and its code."""
 
 import shutil
-from dataclasses import dataclass
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+from learner.gpu import Gpu
 from qfleet.config.layers import PRESETS
 from qfleet.config.names import digest, own_settings, slug
-from qfleet.config.resolve import resolve
-from qfleet.config.schema import Settings, flatten
-from qfleet.errors import QfleetError
+from qfleet.config.resolve import ResolvedConfig, resolve
+from qfleet.config.rules import check_network_run
+from qfleet.config.schema import Settings
+from qfleet.errors import NoRoom, QfleetError
+from qfleet.planning.machine import Machine
+from qfleet.planning.plan import make_plan
 
 TEMPLATES = PRESETS / "cluster"
+
+
+class Request(NamedTuple):
+    """What a job asks a scheduler for."""
+
+    nodes: int
+    cpus: int  # on each node
+    memory: int  # GB on each node
+    gpus: int | None  # on the first node. None: one if the device is cuda
+
+    def machine(self) -> Machine:
+        """The first node, as it will be once it is granted."""
+        memory, gpu = self.memory * 2**30, Gpu("the job's GPU") if self.gpus else None
+        return Machine(self.cpus, memory, memory, sys.maxsize, bool(gpu), lambda: gpu)
 
 
 @dataclass(frozen=True)
@@ -19,24 +38,30 @@ class Job:
     name: str  # the same for the same run, so that sending it again continues it
     env: str
     flags: list[str]  # they need no file of the sender's
+    run_dir: str | None  # if one was asked for
+    gpus: int
 
     @classmethod
-    def prepare(
-        cls, values: dict[str, Any], source: str | None, gpu: bool
-    ) -> tuple[Self, str | None]:
-        """Check the settings here, before anything is sent. Also returns the folder asked for."""
+    def prepare(cls, values: dict[str, Any], source: str | None, request: Request | None) -> Self:
+        """Check and plan the run here, before anything is sent. A Ray cluster has no `request`."""
         run_dir = values.pop("run_dir", None)
-        config = resolve(Settings, values, source, gpu=gpu)
-        settings = flatten(config.settings.model_dump())
+        config = resolve(Settings, values, source)
         for key in ("address", "tensorboard"):
-            if settings[key]:
+            if getattr(config.settings, key):
                 raise QfleetError(f"a submitted run takes no --{key}.")
+        if request and request.gpus and config.settings.device == "auto":
+            config = resolve(Settings, values | {"device": "cuda"}, source)
+        gpus = int(config.settings.device == "cuda")
+        if request:
+            _check_request(config, request)
+        else:
+            check_network_run(config, custom_encoder=False)
 
         name = f"{slug(config.env.name)}-{digest(own_settings(config))}"
-        return cls(name, config.env.name, config.flags()), run_dir or settings["run_dir"]
+        return cls(name, config.env.name, config.flags(), run_dir or config.settings.run_dir, gpus)
 
-    def command(self, python: str, run_dir: str) -> list[str]:
-        return [python, "-m", "qfleet", *self.flags, f"--run-dir={run_dir}"]
+    def command(self, python: str, run_dir: str, module: str = "qfleet") -> list[str]:
+        return [python, "-m", module, *self.flags, f"--run-dir={run_dir}"]
 
     def stage(self, folder: Path) -> None:
         """Copy our code, and the user's environment, to where `python -m qfleet` finds them."""
@@ -52,3 +77,20 @@ class Job:
                 )
             else:
                 shutil.copy(path, folder)
+
+
+def _check_request(config: ResolvedConfig[Settings], request: Request) -> None:
+    settings, gpus = config.settings, int(config.settings.device == "cuda")
+    if (request.gpus or 0) > 1:
+        raise QfleetError("a run has one learner, on one GPU; ask for --gpus 1.")
+    if request.gpus not in (None, gpus):
+        raise QfleetError(f"--gpus {request.gpus} contradicts device = {settings.device}.")
+    if request.nodes > 1:
+        if settings.deterministic:
+            raise QfleetError("a deterministic run stays in one process, so it takes one node.")
+        # The actors that are asked for are spread over all of them.
+        config = replace(config, settings=settings.model_copy(update={"actors": None}))
+    try:
+        make_plan(config, request._replace(gpus=gpus).machine(), on_cluster=False)
+    except NoRoom as error:
+        raise QfleetError(f"with --memory {request.memory}: {error}") from None

@@ -34,10 +34,13 @@ def main(address: str, head_folder: str | None = None) -> None:
     """With `head_folder`, for its sockets and logs, this node is the head."""
     host, port = address.split(":")
     machine = Machine.measure(Path())
+    gpus = int(bool(head_folder) and machine.gpu_reserved)  # Ray may miss it, or count others'
+    print(f"Ray node {own_address(host)}: {machine.cores} cores, {gpus} GPUs", file=sys.stderr)
     words = [
         *("start", "--block", "--disable-usage-stats", f"--node-ip-address={own_address(host)}"),
         *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
         f"--num-cpus={machine.cores}",
+        f"--num-gpus={gpus}",
         f"--memory={machine.memory * 3 // 4}",
         f"--object-store-memory={runtime.OBJECT_STORE}",
     ]

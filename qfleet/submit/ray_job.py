@@ -43,9 +43,8 @@ def _client(url: str) -> Iterator[Any]:
         raise QfleetError(f"the Ray cluster at {url}: {' '.join(str(error).split())}") from error
 
 
-def submit(
-    job: Job, run_dir: str | None, url: str, python: str, no_wait: bool, dry_run: bool
-) -> None:
+def submit(job: Job, url: str, python: str, no_wait: bool, dry_run: bool) -> None:
+    run_dir = job.run_dir
     folder = (
         run_dir if run_dir and run_dir[0] == "~" else posixpath.join(_HOME, run_dir or job.name)
     )

@@ -23,12 +23,10 @@ def _seconds(limit: str) -> int:
 
 def submit(
     job: Job,
-    run_dir: str | None,
     *,
     time: str,
     nodes: int,
     cpus: int,
-    gpus: int,
     memory: int,
     notice: int,
     sbatch: list[str],
@@ -39,20 +37,21 @@ def submit(
         raise QfleetError(
             f"--time {time} leaves no time to train before the --notice of {notice} s."
         )
-    folder = Path(run_dir or f"runs/{job.name}").expanduser().absolute()
+    folder = Path(job.run_dir or f"runs/{job.name}").expanduser().absolute()
     log = folder.with_name(f"{folder.name}.log")
+
+    def part(count: int) -> list[str]:
+        sizes = [f"--nodes={count}", f"--cpus-per-task={cpus}", f"--mem={memory}G"]
+        return [*sizes, "--ntasks-per-node=1", f"--time={time}"]
+
+    apart = job.gpus and nodes > 1  # a heterogeneous job, so that only the first node has a GPU
     command = [
-        "sbatch",
-        "--parsable",
-        f"--job-name={job.name}",
-        f"--nodes={nodes}",
-        f"--cpus-per-task={cpus}",
-        f"--mem={memory}G",
-        *[f"--gpus-per-node={gpus}"] * bool(gpus),
-        f"--time={time}",
-        f"--signal=B:USR1@{notice}",
+        *("sbatch", "--parsable", f"--job-name={job.name}", f"--signal=B:USR1@{notice}"),
         f"--output={str(log).replace('%', '%%')}",
+        *part(1 if apart else nodes),
+        *["--gpus-per-node=1"] * job.gpus,
         *sbatch,
+        *([":", *part(nodes - 1), "--no-kill", *sbatch] if apart else []),
     ]
     words = [sys.executable, "-P", "-m", "qfleet.submit.slurm_turn", str(folder), *job.flags]
     template = (TEMPLATES / "job.sbatch").read_text()

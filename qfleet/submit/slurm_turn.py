@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 
-from qfleet.storage.run_dir import RunDir, read_json
+from qfleet.storage.run_dir import RunDir
 from qfleet.submit.node import own_address, wait_for
 
 _PYTHON = [sys.executable, "-P", "-m"]
@@ -26,11 +26,21 @@ def _running(command: list[str]) -> Iterator[None]:
             process.terminate()
 
 
+def _other_nodes() -> tuple[list[str], str]:
+    """Their names, and the option with which srun goes there."""
+    second_part = os.environ.get("SLURM_JOB_NODELIST_HET_GROUP_1")
+    listing = ["scontrol", "show", "hostnames", *filter(None, [second_part])]
+    hosts = subprocess.check_output(listing, text=True).split()
+    if second_part:
+        return hosts, "--het-group=1"
+    others = [host for host in hosts if host != os.environ["SLURMD_NODENAME"]]
+    return others, f"--nodelist={','.join(others)}"
+
+
 @contextlib.contextmanager
 def _cluster() -> Iterator[list[str]]:
     """Yields the flags that join it. On a single node the run starts its own private Ray."""
-    listing = subprocess.check_output(["scontrol", "show", "hostnames"], text=True)
-    others = [host for host in listing.split() if host != os.environ["SLURMD_NODENAME"]]
+    others, where = _other_nodes()
     if not others:
         yield []
         return
@@ -44,7 +54,9 @@ def _cluster() -> Iterator[list[str]]:
         address = f"{host}:{probe.getsockname()[1]}"
     node = [*_PYTHON, "qfleet.submit.node"]
     srun = ["srun", "--overlap", "--no-kill", "--kill-on-bad-exit=0", "--export=ALL"]
-    srun += [f"--nodes={len(others)}", f"--ntasks={len(others)}", f"--nodelist={','.join(others)}"]
+    srun += [f"--nodes={len(others)}", f"--ntasks={len(others)}", where]
+    # Some releases of srun do not inherit it, and would bind each node's task to one core.
+    srun.append(f"--cpus-per-task={os.environ['SLURM_CPUS_PER_TASK']}")
     with (
         tempfile.TemporaryDirectory(
             prefix="ray", dir="/tmp", ignore_cleanup_errors=True
@@ -67,8 +79,8 @@ def main(folder: str, flags: list[str]) -> int:
         run.terminate()
         code = run.wait()
 
-    unscored = code == 0 and read_json(RunDir(folder).summary)["eval"] is None
-    if notices and (unscored or code == -signal.SIGTERM):
+    result = None if code else RunDir(folder).result()
+    if notices and ((result and not result.is_complete) or code == -signal.SIGTERM):
         print("The time limit is near; requeueing to continue.", flush=True)
         return subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]]).returncode
     return code

@@ -4,11 +4,12 @@ import dataclasses
 import os
 from dataclasses import dataclass
 
-from learner import hardware
 from qfleet.backends import runtime
 from qfleet.errors import NoRoom, QfleetError
+from qfleet.planning.device import wants_gpu
 from qfleet.planning.machine import Machine
-from qfleet.planning.plan import GB, make_plan
+from qfleet.planning.memory import GB
+from qfleet.planning.plan import make_plan, network_of
 from qfleet.sweep.grid import Grid, Trial
 
 _RUN_MEMORY, _DRIVER_MEMORY = 3 * GB, 1 * GB
@@ -38,7 +39,8 @@ class Allocation:
 def fit(grid: Grid, wanted: int | None) -> Allocation:
     """Raises QfleetError if any of the runs could not work in its share."""
     machine, everything = Machine.measure(grid.folder), [t.config.settings for t in grid.trials]
-    address, takes_gpu = everything[0].address, any(s.device != "cpu" for s in everything)
+    address = everything[0].address
+    takes_gpu = any(wants_gpu(t.config.settings, network_of(t.config)) for t in grid.trials)
     cores_each = max(
         (s.learner.threads or 1) + (0 if s.deterministic else s.actors or 1) for s in everything
     )
@@ -48,7 +50,7 @@ def fit(grid: Grid, wanted: int | None) -> Allocation:
         cards *= takes_gpu
         fitting = min(cores // cores_each, cards or cores, machine.memory // _DRIVER_MEMORY)
     else:
-        gpus = _local_gpus() if takes_gpu else ()
+        gpus = _local_gpus(machine) if takes_gpu else ()
         cores = machine.cores
         fitting = min(cores // cores_each, len(gpus) or cores, machine.memory // _RUN_MEMORY)
     slots = min(wanted or max(int(fitting), 1), len(grid.trials))
@@ -71,12 +73,11 @@ def fit(grid: Grid, wanted: int | None) -> Allocation:
     return Allocation(slots, share, gpus, actors)
 
 
-def _local_gpus() -> tuple[str, ...]:
-    if not hardware.has_gpu():
+def _local_gpus(machine: Machine) -> tuple[str, ...]:
+    found = machine.find_gpu()
+    if found is None or found.problem:
         return ()
-    import torch
-
-    numbers = ",".join(map(str, range(torch.cuda.device_count())))
+    numbers = ",".join(map(str, range(found.count)))
     return tuple(os.environ.get("CUDA_VISIBLE_DEVICES", numbers).split(","))
 
 
@@ -84,7 +85,9 @@ def _free_in_cluster(address: str | None, machine: Machine) -> tuple[int, int]:
     """Its free cores and GPUs."""
     import ray
 
+    from qfleet.backends.placement import cuda_gpus
+
     runtime.check_address(address)
     with runtime.connected(address, machine, workers=0, env_name=""):
         free = ray.available_resources()
-    return max(int(free.get("CPU", 0)), 1), int(free.get("GPU", 0))
+    return max(int(free.get("CPU", 0)), 1), cuda_gpus(free)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from actors.envs.spec import EnvError
+from learner.hardware import DeviceError
 from qfleet.backends.launchers import Launcher, make_launcher
 from qfleet.backends.protocol import MOST_DEATHS, BackendLost, EvalHost, EvaluatorLost
 from qfleet.config.resolve import ResolvedConfig
@@ -51,7 +52,7 @@ def train(
 
 
 def _failure(run: Run, error: Exception) -> QfleetError:
-    if not isinstance(error, QfleetError | EnvError | EvaluatorLost):
+    if not isinstance(error, QfleetError | EnvError | DeviceError | EvaluatorLost):
         failure: QfleetError = RunFailed(f"{type(error).__name__}: {error}")
     elif run.claim.has_written or isinstance(error, RunFailed):
         failure = restated(error, RunFailed)

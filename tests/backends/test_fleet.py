@@ -10,9 +10,9 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import cuda_standin
 import psutil
 import pytest
-import torch
 from support import (
     alive,
     environment,
@@ -27,6 +27,7 @@ from support import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from actors.envs.spec import EnvError
+from learner import gpu
 from qfleet.backends.faults import ActorDeaths
 from qfleet.storage.checkpoints import Checkpoints
 
@@ -55,7 +56,7 @@ def test_pong_trains_and_leaves_a_whole_run_folder():
     processes = psutil.Process(process.pid).children(recursive=True)
     assert "eval run" in finish(process)
     assert all(fact in plan for fact in ("Learner", "Actors", "atari", "5,000 steps", "GB", "run"))
-    assert ("GPU" in plan) == torch.cuda.is_available()
+    assert ("Learner     GPU" in plan) == bool((found := gpu.find()) and not found.problem)
     wait_until(lambda: not alive(processes), 20)
 
     result = summary("run")
@@ -140,6 +141,14 @@ def test_bad_luck_is_not_taken_for_a_fault_that_would_repeat():
         deaths.add(0, steps, "it crashed")
     with pytest.raises(EnvError, match="actor 0 died 20 times in a row: it crashed"):
         deaths.add(0, 3000, "it crashed")
+
+
+def test_a_run_trains_on_a_gpu_that_ray_does_not_see():
+    flags = ["--env", "CartPole", "--device", "cuda", "--steps", 2000, "--replay.ratio", 4]
+    said = qfleet(*flags, *QUICK, env=environment(**cuda_standin.environment()))
+    assert "Learner     GPU (stand-in), fp32, CUDA graph" in said
+    assert (summary("run")["status"], summary("run")["updates"]) == ("finished", 1000 * 4 // 128)
+    assert min(row.get("fleet/weight_staleness", 99) for row in rows("run")[-3:]) < 31
 
 
 def test_a_hung_actor_is_replaced():

@@ -4,20 +4,22 @@ import numpy as np
 import pytest
 import torch
 from support import plan_for
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from actors.envs.spec import PIXELS
-from learner.accel import sparse
 from learner.accel.threads import Helpers
+from learner.frame_cache import FrameCache
 from learner.inference import Inference
+from learner.plan import TrainerPlan
 from learner.settings import LearnerSettings
-from learner.spec import NetworkSpec, TrainerPlan
+from learner.spec import NetworkSpec
 from learner.trainer import Trainer
 from qfleet.backends.lockstep import Lockstep
+from qfleet.doctor.parts import play
 from replay.batch import Batches
+from replay.buffer import Buffer
+from replay.reply import ReplyEncoder
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
+on_cuda = pytest.mark.parametrize("device", ["cuda"], indirect=True)
 RECIPE = {"centre": True, "layer_norm": True, "dueling": True, "loss": "hl-gauss", "average": 5}
 RECIPES = {
     "plain": {"lr_half_life": 10},
@@ -42,7 +44,6 @@ def batches_of(count=2, seed=0):
     return Batches(frames, obs, next_obs, action, reward, discount, weight, ids)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     "values",
     [
@@ -84,16 +85,14 @@ def test_the_target_network_is_copied_on_its_period_and_the_average_trails():
     np.testing.assert_allclose(trainer.ema.weights()["head.weight"], average, atol=1e-7)
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_it_fits_a_fixed_batch(device, precision):
     trainer = trainer_of(device, precision=precision, target_period=1000, lr=1e-3, **RECIPE)
-    errors = [trainer.train(batches_of(1)).errors.mean() for _ in range(60)]
+    errors = [trainer.train(batches_of(1)).errors.mean() for _ in range(30)]
     assert errors[-1] < errors[0] / 4
     assert precision in trainer.describe()
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_a_restored_trainer_goes_on_as_the_first_does(device, recipe):
     """The second is always on the CPU, as after a run moves from a GPU."""
@@ -126,10 +125,11 @@ def test_helpers_compute_the_same_updates(values, precision, monkeypatch):
         np.testing.assert_allclose(spread.state()[name], array, atol=2e-5, err_msg=name)
 
 
-@needs_gpu
-@pytest.mark.parametrize("graph", [False, True])
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_both_devices_compute_the_same_update(recipe, graph):
+@on_cuda
+@pytest.mark.parametrize(
+    ("recipe", "graph"), [("plain", False), *((name, True) for name in RECIPES)]
+)
+def test_both_devices_compute_the_same_update(device, recipe, graph):
     values = RECIPES[recipe] | {"cuda_graph": graph, "lr": 1e-4}
     cpu, gpu = trainer_of("cpu", **values), trainer_of("cuda", **values)
     for seed in range(3):  # past the eager updates, the recording, and a copy of the target
@@ -138,51 +138,29 @@ def test_both_devices_compute_the_same_update(recipe, graph):
     assert gpu.state()["adam/head.weight/step"] == 9
 
 
-class Tape(TorchDispatchMode):
-    """Notes what a CUDA graph would fix: the operations, the shapes, and every plain number."""
+@pytest.mark.parametrize("table_gb", [0, 0.002, 1])
+def test_the_frames_on_the_device_are_exactly_those_that_were_played(device, table_gb):
+    """With no cache, one that wraps round and one that holds all, against a naive decoder."""
+    values = {"actor.envs": 2, "actor.chunk_steps": 16, "learner.table_gb": table_gb}
+    plan = plan_for("BattleZone", step_limit=40, steps=1000, **values)
+    cache = FrameCache(PIXELS, plan.trainer.cache_slots, 128, torch.device(device))
+    buffer, stacks = Buffer(plan.settings.replay, seed=0), []
+    encoder = ReplyEncoder(buffer, PIXELS, cache.slots)
+    for chunk in play(plan, 500):
+        buffer.add(chunk)
+        frames = np.empty((chunk.frames, 84 * 84), np.uint8)
+        chunk.unpack(range(chunk.frames), frames)
+        for newest, span, age in chunk.transitions[["frame", "span", "age"]].tolist():
+            pair = np.stack([frames[end - 3 : end + 1] for end in (newest, newest + span)])
+            pair[0, : 3 - age] = pair[1, : max(3 - age - span, 0)] = 0
+            stacks.append(pair.reshape(2, 4, 84, 84))
 
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        leaves = torch.utils._pytree.tree_leaves((args, kwargs))
-        if operation.namespace != "profiler":
-            self.calls.append((str(operation), [getattr(leaf, "shape", leaf) for leaf in leaves]))
-        return operation(*args, **kwargs or {})
-
-
-@pytest.mark.parametrize("recipe", RECIPES)
-def test_every_update_is_the_same_program_and_reads_nothing_back(recipe, monkeypatch):
-    monkeypatch.setattr(sparse, "convolve", lambda *_: None)  # a GPU never takes that way
-    trainer, tapes = trainer_of(precision="bf16", **RECIPES[recipe]), []
-
-    def taped(batch):
-        with Tape() as tape:
-            tapes.append(tape.calls)
-            return trainer._update(batch)
-
-    trainer.train(batches_of(1))  # as before a recording: it makes the optimiser's state
-    trainer._graph = taped
-    trainer.train(batches_of(4))
-    assert len(tapes[0]) > 50
-    assert tapes[0] == tapes[3]
-    from_or_to_the_host = ("_local_scalar_dense", "nonzero", "lift_fresh", "masked_select")
-    assert not [name for name, _ in tapes[0] if name.split(".")[1] in from_or_to_the_host]
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("table_gb", [0.002, 1])
-def test_the_frame_cache_changes_nothing_that_is_learned(device, table_gb):
-    def learned(gb):
-        values = {"actor.envs": 2, "actor.chunk_steps": 16, "replay.warmup": 64, "replay.ratio": 1}
-        values |= {"learner.table_gb": gb, "learner.precision": "fp32", "learner.lr": 1e-5}
-        values |= {"actor.epsilon_end": 1, "replay.priority_alpha": 0, "replay.capacity": 400}
-        lockstep = Lockstep(plan_for("Breakout", "atari", device=device, **values), None)
-        lockstep.advance()
-        return lockstep.trainer.online.weights()["head.weight"]
-
-    np.testing.assert_allclose(learned(table_gb), learned(0), atol=1e-4 * (device == "cuda"))
+        batches = encoder.encode(buffer.sample(1, 32))
+        cache.load(batches)
+        for side, indices in enumerate((batches.obs, batches.next_obs)):
+            gathered = cache.stacks(torch.tensor(indices[0], device=device)).cpu().numpy()
+            assert np.array_equal(gathered, [stacks[each][side] for each in batches.ids[0]])
+    assert len({pair.tobytes() for pair in stacks}) > 150
 
 
 def test_a_loss_that_is_not_finite_is_an_error():

@@ -1,6 +1,5 @@
 """The Rainbow family, through whole runs."""
 
-import dataclasses
 import json
 import typing
 from pathlib import Path
@@ -9,10 +8,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from support import ROOMY, plan_for, summary
+from support import plan_for, summary
 
 import qfleet
-from learner import encoders, hardware, losses
+from learner import encoders, losses
 from learner.inference import Inference
 from learner.settings import LearnerSettings
 from learner.spec import SHAPES
@@ -103,13 +102,3 @@ def test_each_name_in_the_settings_has_its_code_and_no_other_has():
 
     assert names("loss") == set(losses.LOSSES)
     assert names("network") == {*SHAPES, *encoders.ENCODERS}
-
-
-def test_a_gpu_gets_its_own_preset_and_the_cores(monkeypatch):
-    monkeypatch.setattr(hardware, "has_gpu", lambda: True)
-    plan = plan_for("Pong", machine=dataclasses.replace(ROOMY, cores=16))
-    assert (plan.settings.learner.batch_size, plan.actors) == (512, 13)
-    assert not plan.settings.learner.cuda_graph
-    assert plan.trainer.cache_slots(80 * 10**9) > plan.settings.replay.capacity
-    assert plan.trainer.cache_slots(4 * 10**9) * 84**2 < 4 * 10**9
-    assert plan_for("Pong", device="cpu").settings.learner.network == "compact"

@@ -9,7 +9,6 @@ from support import ROOMY, plan_for
 import qfleet
 from qfleet.backends import runtime
 from qfleet.planning.machine import Machine
-from qfleet.planning.plan import share_out
 
 
 def machine_with(files):
@@ -77,11 +76,3 @@ def test_a_small_shared_memory_moves_the_object_store():
         assert not options["_plasma_directory"].startswith("/dev/shm")
     with runtime.private(ROOMY, 3) as options:
         assert "_plasma_directory" not in options
-
-
-@pytest.mark.parametrize("gpu", [False, True])
-def test_threads_that_spin_never_outnumber_the_cores(gpu):
-    for cores in range(2, 130):
-        actors, threads, _ = share_out(cores, gpu, pixels=True)
-        assert min(actors, threads) >= 1
-        assert actors + max(threads - 1, 1) <= cores  # the target network's thread sleeps

@@ -1,0 +1,1 @@
+"""Checks and times each part of a run on this machine."""

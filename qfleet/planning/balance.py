@@ -1,0 +1,72 @@
+"""Shares the cores out between the roles: at first by their estimated costs, then as measured."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+
+from actors.collector import ActorStats
+from learner.stats import LearnerStats
+from qfleet.planning.costs import Costs, Shares
+
+_MOST_EMULATORS = 4  # past these, an actor's inference is most of its time
+_ENOUGH = 0.98  # of the best rate, past which more threads are not worth their cores
+_HEADROOM = 1.25  # of actors, which cost little while they wait
+_STARVED = 0.25  # the share of its time that the learner waits, less the actors'
+
+
+def balance(costs: Costs, cores: int, most_actors: int, threads: int | None = None) -> Shares:
+    """The smallest fleet that goes as fast as these cores allow.
+
+    A few actors with several emulator threads take less memory than many with one, and keep fewer
+    steps on their way. Threads that sleep may outnumber the cores, so that either side can take a
+    core that the other leaves.
+    """
+    emulators = min(cores, _MOST_EMULATORS) if costs.emulation else 1
+
+    def rate(threads: int) -> float:
+        return costs.rate(Shares(most_actors, threads, emulators), cores)
+
+    if threads is None:
+        fewest = 1 + (cores > 1 and costs.learner_rate(2) > 1.1 * costs.learner_rate(1))
+        counts = range(fewest, cores + 1)
+        best = max(map(rate, counts))
+        threads = next(count for count in counts if rate(count) >= _ENOUGH * best)
+    return Shares(
+        min(actors_to_feed(costs, rate(threads), emulators), most_actors), threads, emulators
+    )
+
+
+def actors_to_feed(costs: Costs, rate: float, emulators: int) -> int:
+    return max(math.ceil(_HEADROOM * rate / costs.actor_rate(emulators)), 1)
+
+
+class Growth:
+    """Asks for more actors while the learner waits for them and there are idle cores."""
+
+    def __init__(self) -> None:
+        self.actors = 0  # at least
+        self._learner: list[LearnerStats] = []
+        self._actors: list[ActorStats] = []
+        self._proposed = 0
+
+    def add(self, learner: Sequence[LearnerStats], actors: Sequence[ActorStats]) -> None:
+        self._learner += learner
+        self._actors += actors
+
+    def review(self, count: int, idle_cores: Callable[[float], float]) -> None:
+        """Of what was added since the last review, by `count` actors that have all started.
+
+        `idle_cores` is given the cores that the roles used. Two reviews in a row must agree.
+        """
+        learner, actors, self._learner, self._actors = self._learner, self._actors, [], []
+        earlier, self._proposed = self._proposed, 0
+        if not (learner and actors and all(actor.version for actor in actors)):
+            return
+        waited = statistics.fmean(each.waited for each in learner)
+        each_actor = statistics.fmean(actor.cores for actor in actors)
+        idle = idle_cores(count * each_actor + statistics.fmean(each.cores for each in learner))
+        if waited - statistics.fmean(actor.waited for actor in actors) > _STARVED:
+            feeding = math.ceil(count * waited / max(1 - waited, 0.01))
+            self._proposed = max(min(feeding, round(idle / max(each_actor, 0.01))), 0)
+        if more := min(earlier, self._proposed):
+            self.actors, self._proposed = count + more, 0

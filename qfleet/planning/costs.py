@@ -1,0 +1,93 @@
+"""What each role costs, and so how fast a fleet can go.
+
+The processor's figures are from `benchmarks.parts`, `benchmarks.options` and `benchmarks.accel` on
+a Zen 5. The GPU's, and the cost of more than two threads, are estimates. They only choose the fleet
+that a run starts with: `Growth` corrects it from what the run measures.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from learner.spec import NetworkSpec
+from qfleet.config.schema import Settings
+from replay.batch import most_batches
+
+_US, _MS = 1e-6, 1e-3
+_EMULATION = 405 * _US
+_MESSAGE = 2 * _MS  # a call between two roles, with the weights that it brings
+_UNKNOWN_ENCODER = 50_000_000  # multiply-adds, about impala's
+_WORTH_A_GPU = 2.5 * _MS  # of an update on one core
+
+
+class Shares(NamedTuple):
+    actors: int
+    threads: int  # of the learner
+    emulators: int  # threads of each actor
+
+
+def multiply_adds(network: NetworkSpec) -> int:
+    """Of one forward pass."""
+    total, (channels, *sides) = 0, network.obs_shape
+    for filters, kernel, stride in network.convolutions:
+        sides = [(side - kernel) // stride + 1 for side in sides]
+        total += math.prod(sides) * filters * channels * kernel**2
+        channels = filters
+    width = channels * math.prod(sides)
+    if network.custom or network.named:
+        total, width = _UNKNOWN_ENCODER, 0
+    for units in (*network.dense, (network.actions + network.dueling) * network.bins):
+        total, width = total + width * units, units
+    return total
+
+
+@dataclass(frozen=True)
+class Costs:
+    """In seconds for each step of the run."""
+
+    emulation: float  # which an actor's threads share
+    acting: float  # the rest of an actor's work
+    replay: float
+    serial: float  # the learner's work on one thread of the host
+    parallel: float = 0  # its work that threads share
+    per_thread: float = 0  # to keep each of them in step
+    device: float = 0  # a GPU's, beside the host's
+
+    @classmethod
+    def estimate(cls, settings: Settings, network: NetworkSpec, atari: bool, gpu: bool) -> Self:
+        work, pixels, actor = multiply_adds(network), network.pixels, settings.actor
+        samples, batch_size = settings.replay.ratio, settings.learner.batch_size
+        updates, message = samples / batch_size, _MESSAGE / (actor.envs * actor.chunk_steps)
+        environment = 0 if atari else 300 * _US if pixels else 15 * _US
+        inference = (0.5 if pixels else 0.1) * _MS / actor.envs + work * 24e-12
+        roles = _EMULATION * atari, environment + inference + message, samples * _US + message
+        if gpu:
+            host = updates * (0.15 * _MS + _MESSAGE / most_batches(batch_size)) + 4 * _US * pixels
+            return cls(*roles, host, device=updates * 0.4 * _MS + samples * work * 1e-12)
+        serial = updates * 0.7 * _MS + samples * 50 * _US * pixels
+        return cls(*roles, serial, samples * work * 40e-12, updates * 50 * _US)
+
+    def actor_rate(self, emulators: int) -> float:
+        """Steps a second, as are the next two."""
+        return 1 / (self.emulation / emulators + self.acting)
+
+    def learner_rate(self, threads: int) -> float:
+        host = self.serial + self.parallel / threads + self.per_thread * (threads - 1)
+        return 1 / max(host, self.device)
+
+    def rate(self, shares: Shares, cores: int) -> float:
+        """Up to two, a learner's threads sleep while it waits. More spin, and keep their cores."""
+        shared = self.emulation + self.acting + self.replay
+        if shares.threads > 2:
+            cores -= shares.threads
+        else:
+            shared += self.serial + self.parallel
+        actors = shares.actors * self.actor_rate(shares.emulators)
+        return min(actors, self.learner_rate(shares.threads), 1 / self.replay, cores / shared)
+
+
+def is_worth_a_gpu(settings: Settings, network: NetworkSpec) -> bool:
+    """A small network's update is over before a GPU's kernels are launched."""
+    costs = Costs.estimate(settings, network, atari=False, gpu=False)
+    update = (costs.serial + costs.parallel) * settings.learner.batch_size / settings.replay.ratio
+    return update > _WORTH_A_GPU
