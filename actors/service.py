@@ -3,12 +3,14 @@
 import os
 import sys
 import time
+from collections import deque
 from functools import cached_property
 from typing import Any
 
 import ray
 
 from actors.collector import ActorStats, Collector, CollectorPlan
+from replay.chunk import Chunk
 from replay.service import InsertReply
 
 
@@ -26,7 +28,8 @@ class ActorService:
         work_in(folder)
         self._plan, self._rank, self._replay = plan, (index, actors), replay
         self._reply: InsertReply = ray.get(replay.handshake.remote())
-        self._unsent: Any = None  # a reference, so a chunk that is offered again travels once
+        self._chunks: deque[Chunk] = deque()  # that the replay has not accepted yet
+        self._offer: Any = None  # the call that offers the first of them
 
     @cached_property
     def _collector(self) -> Collector:
@@ -38,21 +41,30 @@ class ActorService:
         collector, waited = self._collector, 0.0
         started, cpu = time.perf_counter(), time.process_time()
         while (now := time.perf_counter()) - started < seconds:
-            if self._unsent is None:
-                self._load_weights()
-                if (chunk := collector.step(self._reply.steps)) is not None:
-                    self._unsent = ray.put(chunk)
-            else:
-                self._reply = ray.get(self._replay.insert.remote(self._unsent))
-                if self._reply.accepted:
-                    self._unsent = None
-                elif not collector.version:  # the learner is starting, so there is time
-                    collector.prepare()
+            if self._chunks and not self._offer:
+                self._offer = self._replay.insert.remote(self._chunks[0])
+            elif self._offer and (self._must_wait() or ray.wait([self._offer], timeout=0)[0]):
+                self._take_reply()
                 waited += time.perf_counter() - now
+            else:
+                self._load_weights()
+                self._chunks.extend(filter(None, [collector.step(self._reply.steps)]))
         stats = collector.stats()
         spent = now - started
         stats.waited, stats.cores = waited / spent, (time.process_time() - cpu) / spent
         return stats
+
+    def _must_wait(self) -> bool:
+        """It plays on while a chunk travels, unless the learner is behind: then its steps would
+        only grow old."""
+        return len(self._chunks) > 1 or not self._reply.has_room
+
+    def _take_reply(self) -> None:
+        self._reply, self._offer = ray.get(self._offer), None
+        if self._reply.accepted:
+            self._chunks.popleft()
+        elif not self._collector.version:  # the learner is starting, so there is time
+            self._collector.prepare()
 
     def _load_weights(self) -> None:
         weights = self._reply.weights

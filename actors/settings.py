@@ -9,7 +9,7 @@ class ActorSettings(Section):
     envs: int = Field(16, ge=1, le=1024)
     """Environments that each actor steps together."""
     chunk_steps: int = Field(64, ge=1, le=4096)
-    """Steps of each environment in one message to the replay. Several actors divide it, to 16."""
+    """Steps of each environment in one message to the replay. Several actors divide it, to 24."""
     epsilon_start: float = Field(1.0, ge=0, le=1)
     """Probability of a random action at the first step."""
     epsilon_end: float = Field(0.01, ge=0, le=1)

@@ -36,7 +36,7 @@ class Feeder:
     def feed(self, seconds: float = np.inf, steps: float = np.inf) -> None:
         end, sent, held = time.monotonic() + seconds, deque[Any](), 0
         while time.monotonic() < end and held < steps:
-            sent.append(self._replay.insert.remote(ray.put(next(self._chunks))))
+            sent.append(self._replay.insert.remote(next(self._chunks)))
             if len(sent) == _ACTORS:
                 held = ray.get(sent.popleft()).steps
         ray.get(list(sent))

@@ -90,7 +90,7 @@ class Buffer:
 
         ids = ids.reshape(batches, batch_size)
         slots = ids % capacity
-        return Sample(ids, self._records[slots], self._first_frames[slots], weight)
+        return Sample(ids, self._records.take(slots), self._first_frames.take(slots), weight)
 
     def update(self, update: PriorityUpdate) -> None:
         """Set new priorities, except for transitions that have left since they were drawn."""

@@ -13,6 +13,7 @@ from replay.chunk import Chunk, Page, paged
 from replay.store import ReplayStatus, Store
 
 _PATIENCE = 0.25  # seconds that a call may wait for the other side before "not yet"
+_GATHERING = 0.02  # for a short reply to fill, since each one costs both sides a call
 
 
 class Published(NamedTuple):
@@ -24,6 +25,7 @@ class Published(NamedTuple):
 
 class InsertReply(NamedTuple):
     accepted: bool
+    has_room: bool  # whether the next chunk would be too
     steps: int
     weights: Published | None
 
@@ -44,7 +46,8 @@ class ReplayService:
         await self._wait_for(self._store.limiter.may_insert)
         with self._working():
             accepted = self._store.insert(chunk)
-        return InsertReply(accepted, self._store.limiter.steps, self._weights)
+        limiter = self._store.limiter
+        return InsertReply(accepted, limiter.may_insert(), limiter.steps, self._weights)
 
     async def sample(
         self, slots: int, updates: list[PriorityUpdate], weights: Published | None
@@ -52,7 +55,9 @@ class ReplayService:
         self._weights = weights or self._weights
         for each in updates:
             self._store.update(each)
-        await self._wait_for(self._store.limiter.batches_due)
+        limiter = self._store.limiter
+        await self._wait_for(limiter.batches_due)
+        await self._wait_for(self._store.has_full_reply, _GATHERING)
         with self._working():
             return self._store.sample(slots, travels=True)
 
@@ -60,7 +65,7 @@ class ReplayService:
         """What an actor needs to know before its first chunk. A resumed run has weights soon."""
         while self._resumed and self._weights is None:
             await asyncio.sleep(0.02)
-        return InsertReply(False, self._store.limiter.steps, self._weights)
+        return InsertReply(False, False, self._store.limiter.steps, self._weights)
 
     async def status(self) -> tuple[ReplayStatus, float]:
         """The status, and the seconds spent working since the last call."""
@@ -85,9 +90,9 @@ class ReplayService:
         self._resumed = samples > 0
         self._store.restore(dataclasses.replace(state, chunks=chunks), episodes, samples)
 
-    async def _wait_for(self, ready: Callable[[], object]) -> None:
+    async def _wait_for(self, ready: Callable[[], object], seconds: float = _PATIENCE) -> None:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(seconds):
                 while not ready():
                     self._changed.clear()
                     await self._changed.wait()

@@ -45,6 +45,11 @@ class Store:
         limiter.steps, limiter.episodes = self._buffer.end, limiter.episodes + len(episodes)
         return True
 
+    def has_full_reply(self) -> bool:
+        """Or as much as the ratio will let it have."""
+        limiter = self.limiter
+        return limiter.batches_due() >= most_batches(limiter.batch_size) or not limiter.may_insert()
+
     def sample(self, slots: int = 0, travels: bool = False) -> Batches | None:
         """The minibatches that are due, or None for "not yet".
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 _FAN = 16  # a wide tree takes few numpy calls
+_MOST_ROOTS = 8192  # as many as are summed and searched at once
 
 
 class SumTree:
@@ -10,26 +11,30 @@ class SumTree:
 
     def __init__(self, size: int) -> None:
         self._levels: list[np.ndarray] = []  # leaves first, each [nodes, _FAN]
-        while not self._levels or size > 1:
+        while not self._levels or size > _MOST_ROOTS:
             size = -(-size // _FAN)
             self._levels.append(np.zeros((size, _FAN), np.float64 if self._levels else np.float32))
+        self._roots = np.zeros(size)
 
     def __getitem__(self, slots: np.ndarray) -> np.ndarray:
-        return self._levels[0].reshape(-1)[slots]
+        return self._levels[0].take(slots)
 
     def __setitem__(self, slots: np.ndarray, weights: np.ndarray | float) -> None:
         for level in self._levels:
             level.reshape(-1)[slots] = weights
             slots = slots // _FAN
             slots = slots[np.diff(slots, prepend=-1) != 0]  # neighbours share a parent
-            weights = level[slots].sum(axis=1, dtype=np.float64)
+            weights = np.einsum("ij->i", level.take(slots, axis=0), dtype=np.float64)
+        self._roots[slots] = weights
 
     def find(self, fractions: np.ndarray) -> np.ndarray:
         """The slots at these fractions, in [0, 1), of the total weight. Never one of weight 0."""
-        rest = fractions * self._levels[-1].sum(dtype=np.float64)
-        slots, each = np.zeros(len(rest), np.int64), np.arange(len(rest))
+        sums, each = self._roots.cumsum(), np.arange(len(fractions))
+        rest = np.minimum(fractions * sums[-1], np.nextafter(sums[-1], 0))
+        slots = sums.searchsorted(rest, side="right")
+        rest -= sums[slots] - self._roots[slots]
         for level in reversed(self._levels):
-            children = level[slots]
+            children = level.take(slots, axis=0)
             sums = children.cumsum(axis=1, dtype=np.float64)
             rest = rest.clip(0, np.nextafter(sums[:, -1], 0))  # rounding must not run past the end
             child = (sums > rest[:, None]).argmax(axis=1)

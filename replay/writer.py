@@ -7,7 +7,7 @@ import numpy as np
 
 from replay.chunk import TRANSITION, Chunk, ObservationSpec
 
-_SHORTEST = 16  # steps; each lane also repeats the frames before and after it
+_SHORTEST = 24  # steps; each chunk costs a call, and repeats the frames before and after it
 _ROW = np.dtype(
     [
         ("age", "u1"),

@@ -186,6 +186,7 @@ def private(machine: Machine, workers: int, gpus: int = 0) -> Iterator[dict[str,
         "RAY_AUTH_TOKEN": secrets.token_hex(32),  # or Ray would write one to the user's home
         "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
         "RAY_worker_niceness": "0",
+        "RAY_task_events_report_interval_ms": "0",  # they would cost each call time and memory
         **import_path(),
         "no_grpc_proxy": "127.0.0.1,localhost",
     }

@@ -77,7 +77,7 @@ def test_multiply_adds_equal_torchs_count(network):
     assert multiply_adds(model.spec) == pytest.approx(counter.get_total_flops() / 2, rel=0.01)
 
 
-@pytest.mark.parametrize(("actors", "steps"), [(1, 64), (2, 32), (13, 16)])
+@pytest.mark.parametrize(("actors", "steps"), [(1, 64), (2, 32), (13, 24)])
 def test_more_actors_send_shorter_chunks_and_none_waits_for_another(actors, steps):
     plan = plan_for("Pong", actors=actors, **{"actor.envs": 2})
     collector = plan.collector.start(0, actors, 0)

@@ -209,7 +209,7 @@ def test_draws_and_weights_follow_priorities():
     )
 
 
-@given(st.integers(1, 600), st.integers(0, 1000))
+@given(st.integers(1, 600) | st.integers(131_000, 140_000), st.integers(0, 1000))
 def test_the_sum_tree_equals_a_cumulative_sum(size, seed):
     rng, tree, naive = np.random.default_rng(seed), SumTree(size), np.zeros(size)
     for _ in range(3):
