@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import json
+import os
 import platform
 import subprocess
 import sys
@@ -27,6 +28,13 @@ _SETTLE_SECONDS = 6
 def hardware() -> str:
     bf16 = "bf16" if has_bf16("cpu") else "no bf16"
     return f"{Machine.measure(Path()).cores} cores of {processor()}, {bf16}, {platform.system()}"
+
+
+def use_stand_in() -> None:
+    """Give the processes started from now on the tests' stand-in for a GPU."""
+    folder = str(ROOT / "tests/standin")
+    for name in ("PYTHONPATH", "PATH"):
+        os.environ[name] = os.pathsep.join(filter(None, [folder, os.environ.get(name)]))
 
 
 def memory(pid: int) -> int:

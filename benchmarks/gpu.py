@@ -8,7 +8,6 @@ that they run; its figures say nothing about a GPU.
 
 import argparse
 import functools
-import os
 import subprocess
 import sys
 import tempfile
@@ -16,7 +15,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.common import LAUNCH, ROOT, hardware, rows, steps_logged, watch
+from benchmarks.common import LAUNCH, ROOT, hardware, rows, steps_logged, use_stand_in, watch
 from qfleet.planning.machine import Machine
 from qfleet.storage.run_dir import RunDir
 
@@ -61,13 +60,11 @@ def main() -> None:
     stand_in = parser.parse_args().stand_in
     workers = max(Machine.measure(Path()).cores // 2, 2)
     tests = [sys.executable, "-m", "pytest", "-q", f"-n{workers}", "--dist=worksteal"]
-    seconds, goal, seeds = 15, ["--minutes=0.8"], (1, 2, 3)
+    seconds, goal, seeds = 15, ["--minutes=0.8"], [1, 2, 3]
     if stand_in:
-        folder = str(ROOT / "tests/standin")
-        for name in ("PYTHONPATH", "PATH"):
-            os.environ[name] = os.pathsep.join(filter(None, [folder, os.environ.get(name)]))
+        use_stand_in()
         tests.append("tests/planning")
-        seconds, goal, seeds = 8, ["--steps=5000", "--step-limit=100"], (1,)  # type: ignore[assignment]
+        seconds, goal, seeds = 8, ["--steps=5000", "--step-limit=100"], [1]
 
     parts: dict[str, Callable[[], str]] = {
         "doctor": lambda: passes([*LAUNCH, "doctor", *_PONG], 120),

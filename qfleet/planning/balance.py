@@ -21,19 +21,23 @@ def balance(costs: Costs, cores: int, most_actors: int, threads: int | None = No
     steps on their way. Threads that sleep may outnumber the cores, so that either side can take a
     core that the other leaves.
     """
-    emulators = min(cores, _MOST_EMULATORS) if costs.emulation else 1
+
+    def largest(threads: int) -> Shares:
+        left = cores - threads if threads > 2 else cores
+        emulators = min(max(left, 1), _MOST_EMULATORS) if costs.emulation else 1
+        return Shares(most_actors, threads, emulators)
 
     def rate(threads: int) -> float:
-        return costs.rate(Shares(most_actors, threads, emulators), cores)
+        return costs.rate(largest(threads), cores)
 
     if threads is None:
         fewest = 1 + (cores > 1 and costs.learner_rate(2) > 1.1 * costs.learner_rate(1))
         counts = range(fewest, cores + 1)
         best = max(map(rate, counts))
         threads = next(count for count in counts if rate(count) >= _ENOUGH * best)
-    return Shares(
-        min(actors_to_feed(costs, rate(threads), emulators), most_actors), threads, emulators
-    )
+    shares = largest(threads)
+    feeding = actors_to_feed(costs, rate(threads), shares.emulators)
+    return shares._replace(actors=min(feeding, most_actors))
 
 
 def actors_to_feed(costs: Costs, rate: float, emulators: int) -> int:

@@ -58,7 +58,7 @@ class Costs:
         work, pixels, actor = multiply_adds(network), network.pixels, settings.actor
         samples, batch_size = settings.replay.ratio, settings.learner.batch_size
         updates, message = samples / batch_size, _MESSAGE / (actor.envs * actor.chunk_steps)
-        environment = 0 if atari else 300 * _US if pixels else 15 * _US
+        environment = 0 if atari else (100 if pixels else 15) * _US  # low: the fleet can grow
         inference = (0.5 if pixels else 0.1) * _MS / actor.envs + work * 24e-12
         roles = _EMULATION * atari, environment + inference + message, samples * _US + message
         if gpu:
@@ -79,7 +79,7 @@ class Costs:
         """Up to two, a learner's threads sleep while it waits. More spin, and keep their cores."""
         shared = self.emulation + self.acting + self.replay
         if shares.threads > 2:
-            cores -= shares.threads
+            cores -= shares.threads + 1  # and one for the driver and the evaluator
         else:
             shared += self.serial + self.parallel
         actors = shares.actors * self.actor_rate(shares.emulators)

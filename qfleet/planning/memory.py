@@ -46,7 +46,8 @@ class MemoryNeeds:
         if asked := self.config.settings.replay.memory_gb:
             return asked * GB
         frame = _USUAL_FRAME if self.network.pixels else self.config.spaces.obs_spec.frame_bytes
-        return 2 * self._held * (INDEX_BYTES + TRANSITION.itemsize + frame)
+        least = self.config.settings.replay.capacity * self._smallest_transition
+        return 2 * max(self._held * (INDEX_BYTES + TRANSITION.itemsize + frame), least)
 
     def processes(self, actors: int) -> float:
         settings, obs_spec = self.config.settings, self.config.spaces.obs_spec

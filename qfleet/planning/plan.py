@@ -83,12 +83,13 @@ def make_plan(
     needs.check_disk(machine)
 
     cores = 1 if settings.deterministic else machine.cores  # weights must not depend on them
-    most_actors = settings.actors or min(cores, needs.most_actors(machine.memory))
-    shares = balance(costs, cores, most_actors, learner.threads)
+    fitting = needs.most_actors(machine.memory)
+    shares = balance(costs, cores, settings.actors or min(cores, fitting), learner.threads)
     if on_cluster or settings.actors:  # an actor is then taken for one core
         shares = shares._replace(actors=settings.actors or shares.actors, emulators=1)
-    elif costs.emulation:  # its cost is known, so little memory is held back for growth
-        most_actors = min(most_actors, 2 * shares.actors)
+    # Memory is held back for growth, though little of it where the environment's cost is known.
+    growth = min(cores, fitting // 2, 2 * shares.actors if costs.emulation else cores)
+    most_actors = settings.actors or max(shares.actors, growth)
     replay_bytes, cache_bytes = (replay.memory_gb or math.inf) * GB, 0.0
     if not on_cluster:
         replay_bytes, cache_bytes = needs.budgets(machine, most_actors)

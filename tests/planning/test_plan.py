@@ -6,6 +6,8 @@ import sys
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from support import ROOMY, plan_for, with_gpu
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -55,6 +57,14 @@ def test_no_machine_is_refused_and_no_other_fleet_would_be_faster(name, gpu, val
     assert plan.replay_bytes >= 0.6 * GB  # a million transitions of a usual game
     held = 0.35 * GB * (plan.most_actors + 2) + 2 * plan.replay_bytes + plan.trainer.cache_bytes
     assert held < plan.machine.memory
+
+
+@given(st.integers(1, 256), st.floats(3.5, 40), st.booleans())
+@pytest.mark.parametrize("env", ["Pong", "CartPole", "FrozenLake"])
+def test_no_plan_refuses_its_own_fleet(env, cores, memory, gpu):
+    machine = dataclasses.replace(ROOMY, cores=cores, memory=memory * GB)
+    plan = plan_for(env, machine=with_gpu(machine) if gpu else machine)
+    assert 1 <= plan.shares.actors <= plan.most_actors <= cores >= plan.shares.threads
 
 
 def test_more_hardware_is_put_to_use():

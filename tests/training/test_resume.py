@@ -1,5 +1,6 @@
 """Checkpoints and repeatability, in lockstep."""
 
+import asyncio
 import errno
 import itertools
 import json
@@ -15,7 +16,8 @@ from support import ROOT, contents, damage, plan_for, summary
 import qfleet
 from qfleet.backends.lockstep import Lockstep
 from qfleet.config import layers
-from qfleet.storage.checkpoints import Checkpoint, Checkpoints
+from qfleet.storage.checkpoints import Checkpoint, Checkpoints, Snapshot
+from replay.service import ReplayService
 
 SMALL = {
     "deterministic": True,
@@ -65,6 +67,32 @@ def test_a_checkpoint_holds_everything():
     # Old data is cleared away: 6,000 steps were saved, and 1,500 are held.
     assert len(list(Path("checkpoints").glob("state-*"))) == 2
     assert len(list(Path("checkpoints").glob("replay-*"))) <= 4
+
+
+def test_a_checkpoint_comes_in_pages_while_the_replay_goes_on(monkeypatch):
+    """By its last page, the buffer has dropped the chunks of the first."""
+    monkeypatch.setattr("replay.chunk._PAGE_BYTES", 10_000)
+    plan = plan_for("CartPole", **{key: SMALL[key] for key in SMALL if key != "quiet"})
+    live, checkpoints = Lockstep(plan, None), Checkpoints(Path("checkpoints"))
+    replay = ReplayService(lambda: live.store)
+
+    def next_page():
+        written.append(len(list(Path("checkpoints").glob("replay-*.safetensors"))))
+        live.advance()
+        return asyncio.run(replay.next_page())
+
+    for _ in range(4):
+        live.advance()
+    whole, written = live.snapshot(0).result(), []
+    buffer, episodes = asyncio.run(replay.state(0))
+    assert not buffer.chunks
+    checkpoints.save(Checkpoint(Snapshot(whole.learner, buffer, episodes, iter(next_page, None))))
+    assert written == list(range(len(written)))  # each is written before the next is fetched
+    assert live.store.state(0)[0].first > buffer.end == checkpoints.saved_until
+    assert (
+        Checkpoints(Path("checkpoints")).load(pytest.fail).snapshot.buffer.chunks
+        == whole.buffer.chunks
+    )
 
 
 def test_the_score_does_not_dip_after_a_resume():
