@@ -48,6 +48,11 @@ def train(
 
     check_platform()
     started, display = time.monotonic(), Display(quiet)
+    if hasattr(env, "step") and not isinstance(env, type):
+        raise QfleetError(
+            "a run plays many environments at once, so pass a function that makes a new one, such "
+            "as its class, instead of an instance."
+        )
     factory = env if callable(env) else None
     values = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in settings.items()}
     if env is not None:

@@ -96,7 +96,7 @@ class Policy:
     def from_header(cls, header: dict[str, Any], weights: Weights) -> Self:
         """Without the user's code, which is never stored."""
         env, network = (
-            EnvSpec(**header["env"], factory=None),
+            EnvSpec(**header["env"], factory=None, registration=None),
             NetworkSpec(**header["network"], encoder=None),
         )
         evaluation = header.get("evaluation")

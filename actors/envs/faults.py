@@ -9,6 +9,10 @@ import gymnasium
 from actors.envs.spec import EnvError
 
 _NOT_THE_AUTHORS = (Path(__file__).parents[1], Path(gymnasium.__file__).parent)
+OLD_API = (
+    "That is the old gym interface. In gymnasium, reset(self, *, seed=None, options=None) returns "
+    "(observation, info), and step returns (observation, reward, terminated, truncated, info)."
+)
 
 
 class as_env_error:
@@ -24,7 +28,8 @@ class as_env_error:
         if not isinstance(error, Exception) or isinstance(error, EnvError):
             return
         cause = f"{type(error).__name__}: {error}"
-        fault = EnvError(f"{self._what} {cause}")
+        is_old_step = "(expected 5, got 4)" in cause
+        fault = EnvError(f"{self._what} {cause}{f'. {OLD_API}' * is_old_step}")
         frames = [
             frame
             for frame in traceback.extract_tb(trace)

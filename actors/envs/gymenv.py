@@ -1,6 +1,5 @@
 """Builds one gymnasium environment, and turns what it shows into frames."""
 
-import dataclasses
 import math
 import os
 import traceback
@@ -14,7 +13,6 @@ import numpy as np
 from PIL import Image
 
 from actors.envs import gridworld
-from actors.envs.faults import as_env_error
 from actors.envs.spec import DEFAULT_STEP_LIMIT, PIXELS, SIZE, EnvError, EnvSpec, Spaces
 from replay.chunk import ObservationSpec
 
@@ -26,7 +24,9 @@ _LAKE_FRAMES: dict[Any, np.ndarray] = {}
 
 def _make(spec: EnvSpec, render: bool) -> Env:
     if spec.factory is not None:
-        made: Env = spec.factory()
+        made = spec.factory()
+        if not isinstance(made, gym.Env):
+            raise EnvError(f"{spec.name} returns {type(made).__name__}, not a gymnasium.Env.")
         return made
     if spec.kind == "factory":
         raise EnvError("this run's environment came from a Python factory; pass it as `env`.")
@@ -42,7 +42,9 @@ def _make(spec: EnvSpec, render: bool) -> Env:
         options["is_slippery"] = spec.slippery
     gridworld.register()
     with warnings.catch_warnings(action="ignore"):
-        return gym.make(spec.id, spec.step_limit, disable_env_checker=True, **options)
+        return gym.make(
+            spec.registration or spec.id, spec.step_limit, disable_env_checker=True, **options
+        )
 
 
 def _is_image(space: gym.Space[Any]) -> bool:
@@ -152,13 +154,3 @@ def is_in_environment(frame: FrameType | None) -> bool:
     """Whether this stack frame runs inside an environment's `reset` or `step`."""
     calls = (GymEnv.reset.__code__, GymEnv.step.__code__)
     return bool(frame) and any(each.f_code in calls for each, _ in traceback.walk_stack(frame))
-
-
-def probe(spec: EnvSpec) -> tuple[EnvSpec, Spaces]:
-    """Try the environment once, and fill in what its spec left to it."""
-    with as_env_error(f"{spec.name} failed to start:"):
-        env = GymEnv(spec)
-        with env.env:
-            env.frame(env.reset(seed=0))
-    pixels = env.spaces.obs_spec == PIXELS
-    return dataclasses.replace(spec, step_limit=env.step_limit, pixels=pixels), env.spaces

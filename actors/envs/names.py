@@ -1,12 +1,16 @@
 """Finds the environment that a name means, however it was typed."""
 
+import dataclasses
 import difflib
 import importlib
+import importlib.metadata
 import re
 import unicodedata
+from typing import Any
 
 import gymnasium as gym
 from ale_py import roms
+from gymnasium.envs.registration import load_env_creator
 
 from actors.envs import gridworld
 from actors.envs.spec import EnvError, EnvSpec
@@ -65,9 +69,28 @@ def find(name: str) -> EnvSpec:
         swapped = [plain for plain in names if sorted(plain) == sorted(_plain(env_name))]
         close = swapped or difflib.get_close_matches(_plain(env_name), names, n=3)
         hint = f" Did you mean {' or '.join(names[plain] for plain in close)}?" if close else ""
-        raise EnvError(f"unknown environment {name!r}.{hint}")
+        raise EnvError(f"unknown environment {name!r}.{hint or _package_hint(env_name)}")
     if spec.kind == "atari" and f"ALE/{_title(spec.id)}-v5" not in known:
         raise EnvError(f"{spec.name} needs two players, and qfleet plays one-player games.")
     if module and spec.kind != "atari":
         return EnvSpec(f"{module}:{spec.id}", spec.kind, f"{module}:{spec.id}")
-    return spec
+    return (
+        spec if spec.kind == "atari" else dataclasses.replace(spec, registration=_portable(spec.id))
+    )
+
+
+def _portable(env_id: str) -> Any:
+    """Its entry in the registry, which a notebook may have made in this process only."""
+    entry = gym.registry[env_id]
+    if isinstance(entry.entry_point, str) and entry.entry_point.startswith("__main__:"):
+        creator: Any = load_env_creator(entry.entry_point)
+        return dataclasses.replace(entry, entry_point=creator)
+    return entry
+
+
+def _package_hint(name: str) -> str:
+    """An id usually begins with the name of the package that registers it."""
+    package = re.split(r"\W", name)[0].lower()
+    if package in importlib.metadata.packages_distributions() and package != name.lower():
+        return f" If the package {package} registers it, type --env {package}:{name}"
+    return ""

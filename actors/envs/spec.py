@@ -31,6 +31,7 @@ class EnvSpec:
     map: list[str] | None = None
     slippery: bool | None = None
     factory: Callable[[], Any] | None = field(default=None, compare=False)
+    registration: Any = field(default=None, compare=False)  # for processes that lack the id
 
     @property
     def eval_epsilon(self) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.vector_env import AtariVectorEnv
 
-from actors.envs import gymenv
+from actors.envs import gymenv, probing
 from actors.envs.faults import as_env_error
 from actors.envs.spec import (
     DEFAULT_STEP_LIMIT,
@@ -144,7 +144,7 @@ def _atari_spaces(rom: str) -> Spaces:
 
 def probe(spec: EnvSpec) -> tuple[EnvSpec, Spaces]:
     """The spec with nothing left open, and its spaces. Raises EnvError if it cannot be played."""
-    return (spec, _atari_spaces(spec.id)) if spec.kind == "atari" else gymenv.probe(spec)
+    return (spec, _atari_spaces(spec.id)) if spec.kind == "atari" else probing.probe(spec)
 
 
 def draw_seed(*entropy: int) -> int:

@@ -26,15 +26,17 @@ def _running(command: list[str]) -> Iterator[None]:
             process.terminate()
 
 
-def _other_nodes() -> tuple[list[str], str]:
-    """Their names, and the option with which srun goes there."""
-    second_part = os.environ.get("SLURM_JOB_NODELIST_HET_GROUP_1")
-    listing = ["scontrol", "show", "hostnames", *filter(None, [second_part])]
+def _other_nodes() -> tuple[list[str], list[str]]:
+    """Their names, and the options with which srun takes all of their cores.
+
+    Some releases of srun do not inherit --cpus-per-task, and would bind each task to one core.
+    """
+    part = "_HET_GROUP_1" if os.environ.get("SLURM_JOB_NODELIST_HET_GROUP_1") else ""
+    listing = ["scontrol", "show", "hostnames", os.environ.get(f"SLURM_JOB_NODELIST{part}", "")]
     hosts = subprocess.check_output(listing, text=True).split()
-    if second_part:
-        return hosts, "--het-group=1"
-    others = [host for host in hosts if host != os.environ["SLURMD_NODENAME"]]
-    return others, f"--nodelist={','.join(others)}"
+    others = [host for host in hosts if part or host != os.environ["SLURMD_NODENAME"]]
+    where = "--het-group=1" if part else f"--nodelist={','.join(others)}"
+    return others, [where, f"--cpus-per-task={os.environ.get(f'SLURM_CPUS_PER_TASK{part}', 1)}"]
 
 
 @contextlib.contextmanager
@@ -54,9 +56,7 @@ def _cluster() -> Iterator[list[str]]:
         address = f"{host}:{probe.getsockname()[1]}"
     node = [*_PYTHON, "qfleet.submit.node"]
     srun = ["srun", "--overlap", "--no-kill", "--kill-on-bad-exit=0", "--export=ALL"]
-    srun += [f"--nodes={len(others)}", f"--ntasks={len(others)}", where]
-    # Some releases of srun do not inherit it, and would bind each node's task to one core.
-    srun.append(f"--cpus-per-task={os.environ['SLURM_CPUS_PER_TASK']}")
+    srun += [f"--nodes={len(others)}", f"--ntasks={len(others)}", *where]
     with (
         tempfile.TemporaryDirectory(
             prefix="ray", dir="/tmp", ignore_cleanup_errors=True

@@ -155,7 +155,7 @@ def test_only_the_first_of_several_nodes_reserves_a_gpu(command):
 def test_srun_is_given_every_core_of_the_other_nodes(second_part, where, monkeypatch):
     fake_program("scontrol", 'echo "${3:-a,b,c}" | tr , " "', monkeypatch)
     fake_program("sinfo", "echo 127.0.0.1", monkeypatch)
-    job = {"SLURMD_NODENAME": "a", "SLURM_CPUS_PER_TASK": "6"}
+    job = {"SLURMD_NODENAME": "a", f"SLURM_CPUS_PER_TASK{'_HET_GROUP_1' * bool(second_part)}": "6"}
     started = []
     monkeypatch.setattr(
         os, "environ", os.environ | job | {"SLURM_JOB_NODELIST_HET_GROUP_1": second_part}
