@@ -26,7 +26,9 @@ setup: .venv/.ready
 	.peers/bin/pip install -q -r $<
 	@touch $@
 
+# pip would compile on one core. A few files of the libraries are for newer Pythons, and fail.
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --no-compile -c constraints.txt -e '.[dev]'
+	@$(BIN)/python -m compileall -qq -j 0 -x '/(tests|rllib)/' .venv/lib || true
 	@touch $@
