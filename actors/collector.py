@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from actors.envs.batch import Step
 from actors.envs.rewards import RewardTransform
 from actors.envs.spec import EnvError, EnvSpec
-from actors.envs.vector import Step, draw_seed, make_envs
+from actors.envs.vector import draw_seed, make_envs
 from actors.exploration import Explorer, epsilon, temperature
 from actors.settings import ActorSettings
 from learner.hardware import use_threads
@@ -58,8 +59,9 @@ class Collector:
         obs_spec, writer = self._envs.spaces.obs_spec, plan.writer.shared_by(actors)
         self._writer = ChunkWriter(obs_spec, writer, self._obs[:, -1])
         self._episodes = _EpisodeCounter(plan.settings.envs)
-        self._stats = ActorStats()
-        self.version = 0
+        self._stats = ActorStats(epsilon=epsilon(plan.settings, steps, index, actors))
+        self._encoding, self.version = plan.env.encoding, 0
+        self._unit = 0.0  # of the Q-values; 0 until they tell actions apart
 
     @cached_property
     def _inference(self) -> "Inference":
@@ -74,7 +76,7 @@ class Collector:
 
     def load(self, weights: Weights, version: int) -> None:
         self._inference.load(weights)
-        self.version = version
+        self.version, self._unit = version, self._inference.unit
 
     def stats(self) -> ActorStats:
         stats, self._stats = self._stats, ActorStats(epsilon=self._stats.epsilon)
@@ -88,10 +90,13 @@ class Collector:
         """Step each environment once, exploring as is due after `steps` of the run."""
         settings = self._plan.settings
         self._stats.epsilon = epsilon(settings, steps, *self._rank)
-        q_values = self._inference(self._obs, self._rng) if self.version else None
-        actions = self._explorer.choose(q_values, self._stats.epsilon, temperature(settings, steps))
+        q_values = self._inference(self._obs, self._rng) if self._unit else None
+        legal = self._encoding.legal(self._obs) if self._encoding else None
+        actions = self._explorer.choose(
+            q_values, self._stats.epsilon, temperature(settings, steps), legal
+        )
         if settings.priorities and q_values is not None:
-            self._writer.add_values(q_values, actions)
+            self._writer.add_values(q_values, actions, self._unit)
 
         self._envs.send(actions)
         step = self._envs.receive()
@@ -106,7 +111,8 @@ class Collector:
         return chunk and dataclasses.replace(chunk, episodes=self._episodes.take(len(chunk)))
 
     def _check(self, step: Step) -> None:
-        for what, values in (("a reward", step.reward), ("an observation", step.obs)):
+        obs = self._encoding.floats_of(step.obs[:, -1]) if self._encoding else step.obs
+        for what, values in (("a reward", step.reward), ("an observation", obs)):
             if values.dtype.kind == "f" and not np.isfinite(values).all():
                 raise EnvError(f"{self._plan.env.name} gave {what} that is not finite")
 

@@ -1,18 +1,20 @@
 """Plays whole episodes with a fixed policy."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from actors.envs.batch import Envs
 from actors.envs.spec import EnvSpec
-from actors.envs.vector import Envs, draw_seed, make_envs
+from actors.envs.vector import draw_seed, make_envs
 from actors.exploration import epsilon_greedy
 from learner.spec import QFunction
 
-_MOST_EMULATORS, _MOST_ENVS = 10, 50  # side by side; an emulator is slow to build
+_MOST_HEAVY, _MOST_ENVS = 10, 50  # side by side; an emulator or a process is slow to build
+_FEWEST = 10
 _MOST_BATCH_BYTES = 4_000_000
 
 
@@ -21,6 +23,15 @@ class EvalEpisode(NamedTuple):
     episode_return: float
     length: int
     capped: bool  # whether the step limit ended it
+
+
+def play_within(
+    play: Callable[[range], list[EvalEpisode]], most: int, steps: int
+) -> list[EvalEpisode]:
+    """Ten episodes, and of the rest as many as their lengths suggest will fit in `steps`."""
+    episodes = play(range(min(_FEWEST, most)))
+    fitting = steps * len(episodes) // sum(episode.length for episode in episodes)
+    return episodes + play(range(len(episodes), min(most, fitting)))
 
 
 @dataclass
@@ -40,7 +51,7 @@ class EvalRunner:
 
     def __init__(self, spec: EnvSpec) -> None:
         self._spec = spec
-        self._most = _MOST_EMULATORS if spec.kind == "atari" else _MOST_ENVS
+        self._most = _MOST_HEAVY if spec.kind == "atari" or spec.isolated else _MOST_ENVS
         self.steps = 0  # played so far
         self._envs: list[Envs] = []
         self._waiting: deque[int] = deque()
@@ -52,9 +63,16 @@ class EvalRunner:
             pass
 
     def begin(
-        self, q_function: QFunction, numbers: Iterable[int], seed: int, share: float = 1.0
+        self,
+        q_function: QFunction,
+        numbers: Iterable[int],
+        seed: int,
+        share: float = 1.0,
+        step_limit: int | None = None,
     ) -> None:
-        """`seed` and an episode's number give its start. `share` narrows the batch."""
+        """`seed` and an episode's number give its start. `share` narrows the batch, and
+        `step_limit` may be lower than the environment's."""
+        self._step_limit = step_limit
         self._q_function, self._seed, self._rng = q_function, seed, np.random.default_rng(seed)
         self._waiting, self._playing = deque(numbers), {}
         self._width = min(len(self._waiting), max(int(self._most * share), 1))
@@ -86,7 +104,7 @@ class EvalRunner:
             playing.obs = step.obs
             playing.episode_return += step.reward.item()
             playing.length += 1
-            if step.terminated[0] or step.truncated[0]:
+            if step.terminated[0] or step.truncated[0] or playing.length == self._step_limit:
                 capped = not step.terminated[0]
                 ended.append(
                     EvalEpisode(playing.number, playing.episode_return, playing.length, capped)
@@ -96,8 +114,8 @@ class EvalRunner:
                     self._start_episode(env)
         return ended
 
-    def play(self, q_function: QFunction, episodes: int, seed: int) -> list[EvalEpisode]:
-        self.begin(q_function, range(episodes), seed)
+    def play(self, q_function: QFunction, numbers: range, seed: int) -> list[EvalEpisode]:
+        self.begin(q_function, numbers, seed)
         ended = []
         while not self.done:
             ended += self.step()

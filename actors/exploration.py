@@ -42,14 +42,23 @@ class Explorer:
         self._mean_hold = float(lengths @ self._probabilities)
         self._held, self._left = np.zeros((2, settings.envs), np.int64)
 
-    def choose(self, q_values: np.ndarray | None, epsilon: float, temperature: float) -> np.ndarray:
+    def choose(
+        self,
+        q_values: np.ndarray | None,
+        epsilon: float,
+        temperature: float,
+        legal: np.ndarray | None = None,
+    ) -> np.ndarray:
         """[envs, actions] to [envs]. Without Q-values, every action is random."""
+        holding = self._hold(1.0 if q_values is None else epsilon)
+        if legal is not None:  # a held action that is illegal gives way to a random legal one
+            other = (legal * (1 + self._rng.random(legal.shape))).argmax(axis=1)
+            self._held = np.where(legal[np.arange(len(legal)), self._held], self._held, other)
         if q_values is None:
-            self._hold(1.0)
             return self._held.copy()
         if temperature:  # the largest after Gumbel noise is a draw from the softmax
             q_values = q_values + self._rng.gumbel(scale=temperature, size=q_values.shape)
-        return np.where(self._hold(epsilon), self._held, q_values.argmax(axis=1))
+        return np.where(holding, self._held, q_values.argmax(axis=1))
 
     def _hold(self, epsilon: float) -> np.ndarray:
         """Begin new holds, and say which environments are in one."""

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from actors.envs import gridworld
+from actors.envs.batch import GymEnvs
 from actors.envs.faults import as_env_error
+from actors.envs.frames import ActionTable
 from actors.envs.spec import FRAME_SKIP, EnvSpec
-from actors.envs.vector import AtariEnvs, GymEnvs, draw_seed
+from actors.envs.vector import AtariEnvs, draw_seed
 from actors.exploration import epsilon_greedy
 from learner.spec import QFunction
 
@@ -43,13 +45,21 @@ class Recorder:
         with as_env_error(f"{spec.name} cannot be filmed:"):
             self._envs = [envs := GymEnvs(spec, 1, render=True)]
             self._env = envs.envs[0]
-            envs.reset(0)
-            self._env.render()
+            try:
+                envs.reset(0)
+                self._env.render()
+            except Exception:
+                self.close()
+                raise
         self.fps = self._env.env.metadata.get("render_fps", 30)
         grid = spec.kind == "lake" or spec.id == gridworld.ID
-        self.action_names = (
-            _GRID_MOVES if grid else [f"action {n}" for n in range(envs.spaces.actions)]
-        )
+        action = ActionTable(spec.encoding).action if spec.encoding else int
+        names = [f"action {action(number)}" for number in range(envs.spaces.actions)]
+        self.action_names = _GRID_MOVES if grid and len(names) == len(_GRID_MOVES) else names
+
+    def close(self) -> None:
+        for envs in self._envs:
+            envs.close()
 
     def frames(self, q_function: QFunction, seed: int) -> Iterator[VideoFrame]:
         """Each observation of one episode, the last included."""

@@ -54,6 +54,10 @@ class ActorService:
         stats.waited, stats.cores = waited / spent, (time.process_time() - cpu) / spent
         return stats
 
+    def close(self) -> None:
+        if "_collector" in vars(self):
+            self._collector.close()
+
     def _must_wait(self) -> bool:
         """It plays on while a chunk travels, unless the learner is behind: then its steps would
         only grow old."""

@@ -80,7 +80,7 @@ def main() -> None:
     unbound = plan(ratio=1000, slack=_NO_LIMIT)
     chunks = play(unbound)
     print(f"chunks of {len(chunks[-1]):,} steps, priorities  ({hardware()})")
-    with runtime.connected(None, unbound.machine, workers=2, env_name=""):
+    with runtime.connected(None, unbound.machine, workers=2, imports=[]):
         measure("in alone", unbound, chunks, feeds=True, draws=False)
         measure("out alone", unbound, chunks, feeds=False, draws=True)
         measure("both, at ratio 3", plan(ratio=3, warmup=1_000_000), chunks, feeds=True, draws=True)

@@ -3,6 +3,7 @@
 steps: 160_000
 eval:
   episodes: 500
+  seconds: 10
   period: 80_000
 actor:
   epsilon_steps: 30_000
@@ -17,6 +18,7 @@ learner:
   layer_norm: true
   dueling: true
   loss: squared
+  normalise: true
   lr: 5e-4
   lr_half_life: 1500
   target_period: 20

@@ -3,6 +3,7 @@
 steps: 200_000
 eval:
   episodes: 500
+  seconds: 10
   period: 40_000
 actor:
   epsilon_steps: 60_000
@@ -13,6 +14,7 @@ learner:
   network: mlp
   hidden: 64
   loss: squared
+  normalise: true
   double: true
   batch_size: 256
   lr: 2e-3

@@ -2,4 +2,5 @@
 episodes: 12_000
 eval:
   episodes: 300
+  seconds: 10
   period: 100_000

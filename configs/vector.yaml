@@ -1,26 +1,31 @@
-# The default for environments that show vectors, such as CartPole.
+# The default for environments that show numbers, such as CartPole.
 steps: 200_000
 eval:
   episodes: 20
+  seconds: 10
   period: 10_000
 actor:
   envs: 8
   chunk_steps: 32
-  epsilon_steps: 20_000
-  epsilon_end: 0.05
+  epsilon_steps: 15_000
+  epsilon_end: 0.03
+  epsilon_hold: 100
 replay:
-  capacity: 100_000
+  capacity: 200_000
   warmup: 1000
-  ratio: 16
-  n_step: 10
+  ratio: 32
+  n_step: 4
 learner:
   network: mlp
-  layer_norm: true
   dueling: true
+  double: true
   loss: squared
-  max_value: 120  # for hl-gauss and c51: rewards of 1 a step sum to 100
-  batch_size: 128
-  lr: 1e-3
-  target_period: 20
-  average: 100
-  publish_period: 16
+  normalise: true
+  max_value: 220  # for hl-gauss and c51: rewards of 1 a step sum to 200
+  gamma: 0.995
+  batch_size: 256
+  lr: 2e-3
+  lr_half_life: 5000
+  target_period: 10
+  average: 50
+  publish_period: 8

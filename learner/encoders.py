@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from learner.accel import sparse
 from learner.accel.elu import Elu
 from learner.accel.threads import UsesLinear
+from learner.encoding import SIZE
 from learner.spec import NetworkSpec
 
 _CENTRED_SCALE = 1 / 32
@@ -137,10 +138,19 @@ def _kernel(convolution: nn.Conv2d) -> Tensor:
     return convolution.mixed() if isinstance(convolution, MixingConv2d) else convolution.weight
 
 
-def build(spec: NetworkSpec) -> Encoder:
-    if not spec.pixels:
-        return Encoder(spec.encoder()) if spec.encoder else Encoder()
-    centre, channels = Centre(*spec.obs_shape), spec.obs_shape[0]
+def flatten(x: Tensor) -> Tensor:
+    """In memory order, which costs no copy."""
+    return (x.permute(0, 2, 3, 1) if x.ndim == 4 else x).flatten(1)
+
+
+def for_plain_frames(spec: NetworkSpec) -> Encoder:
+    if spec.pixels:
+        return for_pictures(spec, spec.obs_shape[0])
+    return Encoder(spec.encoder()) if spec.encoder else Encoder()
+
+
+def for_pictures(spec: NetworkSpec, channels: int) -> Encoder:
+    centre = Centre(channels, SIZE, SIZE)
     if spec.encoder:
         return Encoder(centre, Scale(), spec.encoder())
     if spec.named:
@@ -155,16 +165,18 @@ def build(spec: NetworkSpec) -> Encoder:
     return Encoder(centre, *itertools.chain(*stages))
 
 
-def calibrate(encoder: nn.Sequential, frames: Tensor, motion_gain: float) -> None:
-    """Make the few pixels that move what the network sees, given typical `frames` [N, H, W].
+def calibrate(encoder: nn.Module, frames: Tensor, motion_gain: float) -> None:
+    """Make the few pixels that move what the network sees, given typical `frames` [N, C, H, W].
 
     Their median is taken off, and the first layer gets the changes from frame to frame,
     times `motion_gain`, beside the newest frame. Nothing is lost: the mix is invertible.
     """
-    for layer in encoder:
+    channels = frames.shape[1]
+    for layer in encoder.children():
         if isinstance(layer, Centre):
-            layer.background.copy_(frames.cpu().median(dim=0).values.unsqueeze(-1))
+            median = frames.cpu().median(dim=0).values.permute(1, 2, 0)
+            layer.background.copy_(median.repeat(1, 1, layer.background.shape[2] // channels))
         if isinstance(layer, MixingConv2d):
             same = torch.eye(layer.in_channels)
-            changes = same[:-1] - same[1:]
-            layer.mix.copy_(torch.cat([changes * motion_gain, same[-1:]]) * _CENTRED_SCALE)
+            changes = same[:-channels] - same[channels:]
+            layer.mix.copy_(torch.cat([changes * motion_gain, same[-channels:]]) * _CENTRED_SCALE)

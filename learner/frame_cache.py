@@ -39,6 +39,6 @@ class FrameCache:
         self._frames[self.slots : self.slots + len(passing)] = passing
 
     def stacks(self, indices: Tensor) -> Tensor:
-        """[B, S] to observations [B, S, H, W], or [B, features] where S is 1."""
+        """[B, S] to observations [B, S, *frame], or [B, *frame] where S is 1."""
         frames = self._frames.index_select(0, indices.flatten())
         return frames.view(*indices.shape, *self._obs_spec.shape).squeeze(1)

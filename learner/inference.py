@@ -18,6 +18,12 @@ class Inference:
     def load(self, weights: Weights) -> None:
         self.network.load(weights)
 
+    @property
+    def unit(self) -> float:
+        """Of the values that the head learns."""
+        scale = self.network.value_scale
+        return float(scale.std) if scale else 1.0
+
     def __call__(self, obs: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """Q-values [B, actions]. Noisy layers draw for each row from `rng`, or use their means."""
         network, noise = self.network, None

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 from learner import encoders
 from learner.accel.threads import Dense
 from learner.noisy import NoisyLinear
-from learner.spec import NetworkSpec, Weights
+from learner.normalisation import ValueScale
+from learner.parts_encoder import PartsEncoder, Unpacked, unpack
+from learner.spec import ILLEGAL, NetworkSpec, Weights
 
 _NORM_BIAS = -1.0  # starts most units where ELU bends, so that images are told apart sooner
 
@@ -23,10 +25,8 @@ def bin_centres(spec: NetworkSpec) -> Tensor:
 
 
 class Flatten(nn.Module):
-    """Flattens in memory order, which costs no copy."""
-
     def forward(self, x: Tensor) -> Tensor:
-        return (x.permute(0, 2, 3, 1) if x.ndim == 4 else x).flatten(1)
+        return encoders.flatten(x)
 
 
 class QNetwork(nn.Module):
@@ -35,9 +35,13 @@ class QNetwork(nn.Module):
     def __init__(self, spec: NetworkSpec) -> None:
         super().__init__()
         self.spec, self.noise_size = spec, 0
-        self.encoder = encoders.build(spec)
+        self.encoder = (
+            PartsEncoder(spec, spec.encoding) if spec.encoding else encoders.for_plain_frames(spec)
+        )
+        self.value_scale = ValueScale() if spec.normalised else None
+        blank = torch.zeros(2, *spec.obs_shape, dtype=torch.uint8 if spec.pixels else torch.float32)
         with torch.no_grad():
-            width = self.encoder(torch.zeros(2, *spec.obs_shape))[0].numel()
+            width = self.encoder(blank)[0].numel()
 
         self.dense = nn.Sequential(Flatten())
         for units in spec.dense:
@@ -62,7 +66,7 @@ class QNetwork(nn.Module):
         return layer
 
     def outputs(
-        self, obs: Tensor, noise: Tensor | None = None, shifts: Tensor | None = None
+        self, obs: Tensor | Unpacked, noise: Tensor | None = None, shifts: Tensor | None = None
     ) -> Tensor:
         """[B, actions, bins]: a Q-value, the logits of a histogram, or quantiles.
 
@@ -76,7 +80,7 @@ class QNetwork(nn.Module):
         for layer in self.dense:
             features = through(layer, features)
         # The gaps between actions are too fine for bf16.
-        with torch.autocast(obs.device.type, enabled=False):
+        with torch.autocast(features.device.type, enabled=False):
             out = torch.unflatten(through(self.head, features.float()), 1, (-1, self.spec.bins))
         if self.spec.dueling:  # Wang et al. 2016, equation 9
             value, advantage = out[:, :1], out[:, 1:]
@@ -95,9 +99,35 @@ class QNetwork(nn.Module):
             return (outputs.softmax(dim=-1) * self.support).sum(dim=-1)
         return outputs.mean(dim=-1)
 
-    def forward(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
-        """Q-values, [B, actions]."""
-        return self.values(self.outputs(obs, noise))
+    def masked(self, q_values: Tensor, obs: Tensor | Unpacked, fill: float = ILLEGAL) -> Tensor:
+        """With `fill` for the actions that are illegal in `obs`."""
+        encoding = self.spec.encoding
+        if not (encoding and encoding.mask):
+            return q_values
+        illegal = unpack(encoding, obs).floats[:, -1, -self.spec.actions :]
+        return q_values.masked_fill(illegal > 0.5, fill)
+
+    def forward(self, obs: Tensor | Unpacked, noise: Tensor | None = None) -> Tensor:
+        """Q-values in the user's units, [B, actions]."""
+        q_values = self.values(self.outputs(obs, noise))
+        q_values = self.value_scale(q_values) if self.value_scale else q_values
+        return self.masked(q_values, obs, -math.inf)
+
+    @torch.no_grad()
+    def rescale(self, mean: Tensor, std: Tensor) -> None:
+        """Change the head's units, and no Q-value."""
+        assert self.value_scale is not None
+        factor, shift = self.value_scale.change(mean, std)
+        for parameter in self.head.parameters():
+            parameter.mul_(factor)
+        self.head.bias[: self.spec.bins if self.spec.dueling else None] += shift
+
+    def calibrate(self, obs: Tensor, motion_gain: float) -> None:
+        """Fit the centring of pictures to typical observations."""
+        if isinstance(self.encoder, PartsEncoder):
+            self.encoder.calibrate(obs, motion_gain)
+        else:
+            encoders.calibrate(self.encoder, obs[:, -1:], motion_gain)
 
     def weights(self) -> Weights:
         return {name: to_numpy(tensor) for name, tensor in self.state_dict().items()}

@@ -6,10 +6,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from learner.encoding import Encoding
 from learner.settings import HEADS, LearnerSettings
 
 Weights = dict[str, np.ndarray]
 QFunction = Callable[[np.ndarray], np.ndarray]  # from a batch of observations to [B, actions]
+
+ILLEGAL = -1e30  # the Q-value of a masked action, where -inf would turn a product into NaN
+GRID_FILTERS = 16
 
 
 def part_of(state: Weights, prefix: str) -> Weights:
@@ -55,7 +59,7 @@ def takes_pixels(network: str) -> bool:
 class NetworkSpec:
     """Stored with every policy. It lists layers, not a name whose meaning could change."""
 
-    obs_shape: list[int]  # [stack, height, width] or [features]
+    obs_shape: list[int]  # [stack, *a frame's], or one frame's
     actions: int
     convolutions: list[list[int]] = field(default_factory=list)
     dense: list[int] = field(default_factory=list)
@@ -69,11 +73,13 @@ class NetworkSpec:
     quantiles: bool = False
     noisy: bool = False
     bin_growth: float = 1.0
+    normalised: bool = False  # whether the head learns in units of its own
+    encoding: Encoding | None = None  # None: a stack of grayscale pictures, or a row of features
     encoder: Callable[[], Any] | None = field(default=None, compare=False)
 
     @property
     def pixels(self) -> bool:
-        return len(self.obs_shape) == 3
+        return bool(self.encoding.pictures) if self.encoding else len(self.obs_shape) == 3
 
     @property
     def is_histogram(self) -> bool:
@@ -83,7 +89,8 @@ class NetworkSpec:
     def is_table(self) -> bool:
         """Whether the network is a single matrix."""
         extras = self.dueling or self.custom or self.noisy or self.bins > 1
-        return not (self.pixels or self.dense or extras)
+        is_row = self.encoding is None or (self.states and self.encoding.stack == 1)
+        return is_row and not (self.pixels or self.dense or extras)
 
     @classmethod
     def build(
@@ -93,6 +100,7 @@ class NetworkSpec:
         actions: int,
         states: bool = False,
         encoder: Callable[[], Any] | None = None,
+        encoding: Encoding | None = None,
     ) -> Self:
         shape, head = SHAPES.get(settings.network, _NAMED_SHAPE), HEADS.get(settings.loss)
         return cls(
@@ -110,5 +118,7 @@ class NetworkSpec:
             quantiles=head == "quantiles",
             noisy=settings.noisy,
             bin_growth=settings.bin_growth,
+            normalised=settings.normalise and bool(shape.dense) and head != "histogram",
+            encoding=encoding,
             encoder=encoder,
         )

@@ -6,7 +6,7 @@ import random
 import numpy as np
 
 from learner.settings import TabularSettings
-from learner.spec import Weights
+from learner.spec import ILLEGAL, Weights
 
 
 class Table:
@@ -36,6 +36,10 @@ class Table:
         settings = self._settings
         return max(settings.epsilon_end, settings.epsilon_decay**episode)
 
+    def forbid(self, state: int, actions: list[int]) -> None:
+        for action in actions:
+            self._q[state][action] = ILLEGAL
+
     def choose(self, state: int, episode: int) -> int:
         settings, rng, values = self._settings, self._rng, self._q[state]
         if settings.explore == "softmax":  # in proportion to k ** Q
@@ -44,7 +48,9 @@ class Table:
         if settings.explore == "noise":
             values = [q + rng.gauss() / (episode + 1) for q in values]
         elif rng.random() < self.epsilon(episode):
-            return rng.choice(self._actions)
+            while values[action := rng.choice(self._actions)] == ILLEGAL:
+                pass
+            return action
         top = max(values)
         if values.count(top) == 1:
             return values.index(top)

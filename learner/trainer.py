@@ -9,14 +9,16 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from learner import encoders, hardware
+from learner import hardware
 from learner.accel import transfers
 from learner.accel.graphs import Graphed
 from learner.accel.threads import Helpers
 from learner.frame_cache import FrameCache
 from learner.networks import QNetwork
 from learner.noisy import draw_noise
+from learner.normalisation import Standardise
 from learner.optimiser import Optimiser
+from learner.parts_encoder import PartsEncoder
 from learner.plan import TrainerPlan
 from learner.spec import Weights, part_of
 from learner.stats import LearnerStats
@@ -24,6 +26,7 @@ from learner.update import Batch, LossOutput, TargetOutputs, q_learning_loss, ta
 from replay.batch import Batches, PriorityUpdate
 
 _CALIBRATION_FRAMES = 500
+_FEATURE_UPDATES, _VALUE_UPDATES = 5000, 1000  # that the running statistics remember
 
 
 class Pending(NamedTuple):
@@ -41,6 +44,11 @@ class Publication(NamedTuple):
     weights: transfers.Download
 
 
+def _rate(count: int, total: int, memory: int) -> float:
+    """Of an EMA that starts as a plain mean, for the last `count` of `total` updates."""
+    return count / min(total, memory)
+
+
 class Trainer:
     def __init__(self, plan: TrainerPlan, device: str, helpers: Helpers | None = None) -> None:
         settings, self._device = plan.settings, torch.device(device)
@@ -48,6 +56,7 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(plan.seed)
             self.online = QNetwork(plan.network).to(self._device)
+        self._statistics = [m for m in self.online.modules() if isinstance(m, Standardise)]
         self.target = self._copy() if settings.target_period > 1 else self.online
         self.ema = self._copy() if settings.average > 1 else self.online
         self.optimiser = Optimiser(self.online, settings)
@@ -57,6 +66,8 @@ class Trainer:
         self.cache = FrameCache(plan.obs_spec, plan.cache_slots, settings.batch_size, self._device)
         suits_bf16 = plan.network.pixels and hardware.has_bf16(device)
         self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and suits_bf16)
+        encoding = plan.network.encoding
+        self._reads_next_obs = settings.double or bool(encoding and encoding.mask)
         self._helpers = helpers
         if helpers:
             helpers.attach(self.online)
@@ -84,13 +95,18 @@ class Trainer:
             for name in Batch._fields
             if name in columns
         }
-        if not self.updates and self._settings.centre and self.online.spec.pixels:
-            typical = self.cache.stacks(inputs["obs"].flatten(0, 1)[:_CALIBRATION_FRAMES])
-            for network in self._networks().values():
-                encoders.calibrate(network.encoder, typical[:, -1], self._settings.motion_gain)
+        self._follow_observations(inputs["obs"])
+        if scale := self.online.value_scale:
+            self._rescale(*scale.covering(inputs["reward"], inputs["discount"]))
+            inputs["reward"] = scale.rewards(inputs["reward"], inputs["discount"])
 
         rows = zip(*inputs.values(), strict=True)
         outputs = self._run([Batch(**dict(zip(inputs, row, strict=True))) for row in rows])
+        if scale:
+            targets = torch.cat([each.targets for each in outputs])
+            self._rescale(
+                *scale.following(targets, _rate(len(outputs), self.updates, _VALUE_UPDATES))
+            )
         self.samples += batches.ids.size
         results = [torch.stack([each.priorities, *each.metrics.values()]) for each in outputs]
         download = transfers.Download({"all": torch.cat(results, dim=1)})
@@ -104,6 +120,21 @@ class Trainer:
         for name, values in zip(pending.metric_names, results[1:], strict=True):
             self._metrics[name].append(float(values.mean()))
         return PriorityUpdate(pending.ids, results[0])
+
+    def _follow_observations(self, obs: torch.Tensor) -> None:
+        """`obs` [K, B, S] are indices into the frame cache."""
+        settings, encoder = self._settings, self.online.encoder
+        if not self.updates and settings.centre and self.online.spec.pixels:
+            typical = self.cache.stacks(obs.flatten(0, 1)[:_CALIBRATION_FRAMES])
+            for network in self._networks().values():
+                network.calibrate(typical, settings.motion_gain)
+        if isinstance(encoder, PartsEncoder) and self._statistics:
+            rate = _rate(len(obs), self.updates + len(obs), _FEATURE_UPDATES)
+            encoder.observe(self.cache.stacks(obs[0]), rate)
+
+    def _rescale(self, mean: torch.Tensor, std: torch.Tensor) -> None:
+        for network in self._parameters:
+            network.rescale(mean, std)
 
     def _run(self, batches: list[Batch]) -> list[LossOutput]:
         """Until `_gather`, a batch's observations are indices into the frame cache."""
@@ -130,7 +161,7 @@ class Trainer:
         self, batch: Batch, target_outputs: Future[TargetOutputs] | None = None
     ) -> LossOutput:
         """It draws no random number and reads nothing back, so a CUDA graph can replay it."""
-        batch = self._gather(batch, next_obs=self._settings.double or not target_outputs)
+        batch = self._gather(batch, next_obs=self._reads_next_obs or not target_outputs)
         with self._autocast():
             output = q_learning_loss(
                 self.online, self.target, batch, self._settings, target_outputs
@@ -200,7 +231,9 @@ class Trainer:
         return {"target": self.target, "acting": self.ema, "online": self.online}
 
     def _copy(self) -> QNetwork:
-        return copy.deepcopy(self.online).eval().requires_grad_(False)
+        """It shares the features' statistics."""
+        shared = {id(module): module for module in self._statistics}
+        return copy.deepcopy(self.online, shared).eval().requires_grad_(False)
 
     @torch.no_grad()
     def _polyak_update(self, network: QNetwork, rate: float) -> None:

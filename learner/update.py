@@ -13,7 +13,7 @@ from learner.settings import LearnerSettings
 
 
 class Batch(NamedTuple):
-    obs: Tensor  # uint8 [B, 4, 84, 84], or float32 [B, features]
+    obs: Tensor  # uint8 [B, 4, 84, 84] on Atari
     next_obs: Tensor  # n steps later
     action: Tensor  # [B], as are the next three
     reward: Tensor  # the n-step return
@@ -36,6 +36,7 @@ class TargetOutputs(NamedTuple):
 class LossOutput(NamedTuple):
     loss: Tensor  # the scalar to minimise
     priorities: Tensor  # [B], the |TD errors|
+    targets: Tensor  # [B], the means of the TD targets
     metrics: dict[str, Tensor]  # [B] each; their means are logged under losses/
 
 
@@ -55,11 +56,13 @@ def q_learning_loss(
     td_target = _td_target(online, bootstrap, batch, settings)
     losses = LOSSES[settings.loss](taken, td_target, online.support)
 
-    q_taken = online.values(taken.detach())
+    q_taken, means = online.values(taken.detach()), td_target.mean()
+    shown = online.value_scale(q_taken) if online.value_scale else q_taken
     return LossOutput(
         (losses * batch.weight).mean(),
-        priorities=(td_target.mean() - q_taken).abs(),
-        metrics={"td_loss": losses.detach(), "q_values": q_taken},
+        priorities=(means - q_taken).abs(),
+        targets=means,
+        metrics={"td_loss": losses.detach(), "q_values": shown},
     )
 
 
@@ -82,11 +85,15 @@ def _td_target(
         q_selector = online.values(selector)
     else:
         q_selector = (returns * probabilities).sum(dim=-1)
+    q_selector = online.masked(q_selector, batch.next_obs)
     if bootstrap.at_obs is None:
         return targets.greedy_target(
             batch.reward, batch.discount, returns, probabilities, q_selector
         )
-    q_values, temperature = online.values(bootstrap.at_obs), settings.temperature
+    q_values, temperature = (
+        online.masked(online.values(bootstrap.at_obs), batch.obs),
+        settings.temperature,
+    )
     bonus = settings.munchausen * targets.munchausen_bonus(q_values, batch.action, temperature)
     return targets.soft_target(
         batch.reward + bonus, batch.discount, returns, probabilities, q_selector, temperature

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from qfleet.config.resolve import EnvFactory, resolve
+from qfleet.config.environment import EnvFactory
+from qfleet.config.resolve import resolve
 from qfleet.config.schema import Common, Settings, TabularRun
 from qfleet.errors import QfleetError, check_platform
 from qfleet.policy import Policy
@@ -63,7 +64,7 @@ def train(
     schema: type[Common] = TabularRun if tabular or tabular == {} else Settings
     if encoder and schema is TabularRun:
         raise QfleetError("a table takes no encoder.")
-    resolved = resolve(schema, values, source, factory, find_run=find_run)
+    resolved = resolve(schema, values, source, factory, find_run, encoder is not None)
     from qfleet.training import driver
 
     return driver.train(resolved, display, started, encoder)

@@ -3,26 +3,33 @@
 import dataclasses
 import json
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import numpy.typing as npt
 import safetensors
 import safetensors.numpy
 
+from actors.envs.frames import ActionTable
 from actors.envs.spec import EnvSpec
+from learner.encoding import Encoding
 from learner.spec import NetworkSpec, QFunction, Weights
+from qfleet.acting import EncodedInput, PlainInput, input_for
 from qfleet.errors import QfleetError
 from qfleet.results import Evaluation
 from qfleet.storage.run_dir import FORMAT, check_format
 
 
 def _data_of(spec: EnvSpec | NetworkSpec) -> dict[str, Any]:
-    """A spec without the user's code."""
-    return {f.name: getattr(spec, f.name) for f in dataclasses.fields(spec) if f.compare}
+    """A spec without the user's code, and without the encoding that both specs share."""
+    return {
+        f.name: getattr(spec, f.name)
+        for f in dataclasses.fields(spec)
+        if f.compare and f.name != "encoding"
+    }
 
 
 def _checksum(header: dict[str, Any], weights: Weights) -> int:
@@ -34,9 +41,9 @@ def _checksum(header: dict[str, Any], weights: Weights) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """Takes observations as the environment's wrappers give them, one or a batch.
+    """Takes observations as the environment gives them, one or a batch, and returns its actions.
 
-    That is uint8 [4, 84, 84] for pixels, a flat vector otherwise, or a discrete state's number.
+    For Atari and rendered lakes, an observation is uint8 [4, 84, 84].
     """
 
     env: EnvSpec
@@ -45,48 +52,65 @@ class Policy:
     steps: int = 0
     evaluation: Evaluation | None = None  # its last, on episodes that it was picked on
 
-    def q_values(self, obs: npt.ArrayLike) -> np.ndarray:
-        """[actions] for one observation, [B, actions] for a batch."""
-        array, shape = np.asarray(obs), tuple(self.network.obs_shape)
-        if self.network.states and array.dtype.kind in "iu" and self._are_states(array):
-            array = (array[..., None] == np.arange(shape[0])).astype(np.float32)
-        if shape not in (array.shape, array.shape[1:]):
-            raise ValueError(f"expected {list(shape)} or a batch of it, not {list(array.shape)}")
-        if self.network.pixels and array.dtype != np.uint8:
-            raise ValueError(f"expected unscaled uint8 pixels, not {array.dtype}")
-        batch = np.array(array, np.uint8 if self.network.pixels else np.float32, order="C")
-        q_values = self.q_function(batch.reshape(-1, *shape))
-        return q_values[0] if array.shape == shape else q_values
+    def q_values(self, obs: Any, mask: Any = None) -> np.ndarray:
+        """[actions] for one observation, [B, actions] for a batch. An illegal action has -inf."""
+        batch, is_one = self._input.batch(obs, mask)
+        return self.q_function(batch)[0 if is_one else ...]
 
-    def act(self, obs: npt.ArrayLike) -> Any:
-        """The greedy action, counted from 0: an int for one observation, an array for a batch."""
-        actions = self.q_values(obs).argmax(axis=-1)
-        return actions if actions.ndim else int(actions)
+    def act(self, obs: Any, mask: Any = None) -> Any:
+        """The best legal action, as the environment's `step` takes it.
 
-    def _are_states(self, array: np.ndarray) -> bool:
-        """Integers are state numbers, unless they are one-hot rows already."""
-        states = self.network.obs_shape[0]
-        if array.shape[-1:] == (states,) and (array.sum(axis=-1) == 1).all():
-            return False
-        if array.size and not 0 <= array.min() <= array.max() < states:
-            raise ValueError(f"states run from 0 to {states - 1}")
-        return True
+        Args:
+            obs: One observation or a batch. A policy that stacks frames remembers the last few
+                single ones, so call `reset` when an episode begins.
+            mask: The `info` or the result of `action_masks()`, where those give the legal actions.
+        """
+        batch, is_one = self._input.batch(obs, mask, remember=True)
+        numbers = self.q_function(batch).argmax(axis=1)
+        return self._action(int(numbers[0]) if is_one else numbers)
+
+    def reset(self) -> None:
+        """Forget the frames of the last episode."""
+        self._input.reset()
+
+    @property
+    def needs_mask(self) -> bool:
+        """A table holds which actions were illegal."""
+        encoding = self.network.encoding
+        return bool(encoding and encoding.mask and encoding.consumer != "table")
+
+    @cached_property
+    def _input(self) -> PlainInput | EncodedInput:
+        return input_for(self.network)
+
+    @cached_property
+    def _action(self) -> Callable[[Any], Any]:
+        encoding = self.network.encoding
+        return ActionTable(encoding).action if encoding else lambda number: number
 
     @cached_property
     def q_function(self) -> QFunction:
-        """From a batch to its Q-values, unchecked."""
+        """From a batch of frames to its Q-values, unchecked."""
         if self.network.is_table:  # needs no torch, so tabular runs start at once
-            table = self.weights["head.weight"].T
-            return lambda obs: obs.reshape(len(obs), -1) @ table
+            return self._look_up
         from learner.inference import Inference
 
         return Inference(self.network, self.weights)
+
+    def _look_up(self, obs: np.ndarray) -> np.ndarray:
+        table, frames = self.weights["head.weight"].T, obs.reshape(len(obs), 1, -1)
+        return self._masked(frames[:, 0, : len(table)] @ table, frames)
+
+    def _masked(self, q_values: np.ndarray, obs: np.ndarray) -> np.ndarray:
+        legal = self.network.encoding.legal(obs) if self.network.encoding else None
+        return q_values if legal is None else np.where(legal, q_values, -np.inf)
 
     def header(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
             "env": _data_of(self.env),
             "network": _data_of(self.network),
+            "encoding": self.network.encoding and dataclasses.asdict(self.network.encoding),
             "steps": self.steps,
             "score": self.evaluation and self.evaluation.mean,
             "evaluation": self.evaluation and dataclasses.asdict(self.evaluation),
@@ -95,9 +119,17 @@ class Policy:
     @classmethod
     def from_header(cls, header: dict[str, Any], weights: Weights) -> Self:
         """Without the user's code, which is never stored."""
+        encoding = Encoding.from_json(fields) if (fields := header.get("encoding")) else None
         env, network = (
-            EnvSpec(**header["env"], factory=None, registration=None),
-            NetworkSpec(**header["network"], encoder=None),
+            EnvSpec(
+                **header["env"],
+                encoding=encoding,
+                isolated=False,
+                step_seconds=0,
+                factory=None,
+                registration=None,
+            ),
+            NetworkSpec(**header["network"], encoding=encoding, encoder=None),
         )
         evaluation = header.get("evaluation")
         return cls(
@@ -119,5 +151,21 @@ class Policy:
             if "crc32" in header and header.pop("crc32") != _checksum(header, weights):
                 raise QfleetError(f"{path} is damaged: its checksum does not match.")
             return cls.from_header(header, weights)
-        except (OSError, safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        except (
+            OSError,
+            safetensors.SafetensorError,
+            AttributeError,
+            KeyError,
+            TypeError,
+            ValueError,
+        ) as error:
             raise QfleetError(f"{path} is damaged or is no qfleet policy ({error}).") from error
+
+
+class RandomPolicy(Policy):
+    """Takes any legal action with equal probability."""
+
+    @cached_property
+    def q_function(self) -> QFunction:
+        rng = np.random.default_rng(self.steps)
+        return lambda obs: self._masked(rng.random((len(obs), self.network.actions)), obs)

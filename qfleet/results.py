@@ -61,6 +61,10 @@ class Evaluation:
             return math.inf
         return (self.ci95[1] - self.mean) / t_quantile(0.975, self.episodes - 1)
 
+    def is_above(self, other: Self) -> bool:
+        """By more than twice the standard error of the gap."""
+        return self.mean - other.mean > 2 * math.hypot(self.standard_error, other.standard_error)
+
     def __str__(self) -> str:
         interval = " (95%: {} to {})".format(*map(number, self.ci95)) if self.ci95 else ""
         capped = f", {self.capped} of them cut off at the limit" if self.capped else ""
@@ -99,11 +103,13 @@ class Result:
     exact: dict[str, float] | None = None  # where the environment exposes its transitions
     error: str | None = None
     best_steps: int | None = None  # the step that the best policy is from
+    random_eval: Evaluation | None = None  # of a policy that acts at random
 
     @classmethod
     def from_json(cls, run_dir: Path, fields: dict[str, Any]) -> Self:
-        fields = fields | {"eval": fields["eval"] and Evaluation.from_json(fields["eval"])}
-        return cls(run_dir, **fields)
+        scored = [key for key in ("eval", "random_eval") if fields.get(key)]
+        scores: Any = {key: Evaluation.from_json(fields[key]) for key in scored}
+        return cls(run_dir, **fields | scores)
 
     def to_json(self) -> dict[str, Any]:
         fields = dataclasses.asdict(self)

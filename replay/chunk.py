@@ -21,7 +21,7 @@ TRANSITION = np.dtype(
         ("discount", "<f4"),  # factor of the bootstrap value: gamma ** span, or 0
         ("error", "<f4"),  # the actor's |TD error|, or NaN where it gives none
         ("span", "u1"),  # steps to the observation that the target bootstraps from
-        ("age", "u1"),  # earlier frames of this episode in the stack; the rest are zeros
+        ("age", "u1"),  # earlier frames of this episode in the stack; the rest are padding
     ]
 )
 
@@ -33,6 +33,7 @@ class ObservationSpec:
     shape: tuple[int, ...]
     dtype: str
     stack: int
+    repeats_first: bool = False  # whether an episode's first frame pads its stack, or zeros do
 
     @property
     def frame_bytes(self) -> int:

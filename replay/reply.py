@@ -32,8 +32,11 @@ class ReplyEncoder:
         """Returns the frames that the consumer lacks, and indices into its cache [2, K, B, S]."""
         newest, span, age = first_frames + records["frame"], records["span"], records["age"]
         back = np.arange(self._obs_spec.stack - 1, -1, -1)
+        ages = np.stack([age, age + span])[..., None]
+        if self._obs_spec.repeats_first:
+            back = np.minimum(back, ages)
         numbers = np.stack([newest, newest + span])[..., None] - back
-        shown = back <= np.stack([age, age + span])[..., None]  # the others are padding
+        shown = back <= ages  # the others are zeros
         indices = np.where(shown, numbers % max(self._index.slots, 1), self._index.slots)
 
         lacking = shown & ~self._index.holds(numbers)

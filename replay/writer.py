@@ -46,7 +46,7 @@ class ChunkWriter:
     def __init__(
         self, obs_spec: ObservationSpec, config: WriterConfig, first_frames: np.ndarray
     ) -> None:
-        self._config = config
+        self._config, self._unit = config, 1.0
         self._context = obs_spec.stack - 1
         # An error needs the Q-values of the bootstrap observation, which come one step later.
         length = self._context + config.steps + config.n_step + config.errors
@@ -56,8 +56,12 @@ class ChunkWriter:
         self._now = self._context
         self._frames[:, : self._now + 1] = first_frames[:, None]
 
-    def add_values(self, q_values: np.ndarray, actions: np.ndarray) -> None:
-        """Note what the actor thinks of the current observations, [envs, actions]."""
+    def add_values(self, q_values: np.ndarray, actions: np.ndarray, unit: float = 1.0) -> None:
+        """Note what the actor thinks of the current observations, [envs, actions].
+
+        The learner measures TD errors in `unit`.
+        """
+        self._unit = unit
         row = self._rows[:, self._now]
         row["q_taken"] = q_values[np.arange(len(actions)), actions]
         row["q_best"] = q_values.max(axis=1)
@@ -114,7 +118,8 @@ class ChunkWriter:
         out["frame"], out["span"], out["age"] = start, end - start, rows["age"][start]
         out["action"], out["reward"], out["discount"] = rows["action"][start], reward, discount
         if config.errors:
-            out["error"] = np.abs(reward + discount * rows["q_best"][end] - rows["q_taken"][start])
+            errors = reward + discount * rows["q_best"][end] - rows["q_taken"][start]
+            out["error"] = np.abs(errors) / self._unit
         else:
             out["error"] = np.nan
         return out

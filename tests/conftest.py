@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+from actors.envs import probing
 from qfleet import cli
 from qfleet.tools import previews
 
@@ -18,6 +19,7 @@ torch.set_num_threads(1)
 def _own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(previews, "_CLIP_STEPS", 3)  # drawing would be most of a tiny run
+    monkeypatch.setattr(probing, "_TRIES", 0)  # as would the probe's process
 
 
 @pytest.fixture(params=["cpu", "cuda"])

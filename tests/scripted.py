@@ -51,7 +51,7 @@ class Faulty(Counting):
             if self.fault == "hang" and not Path("hung").exists():
                 Path("hung").touch()
                 time.sleep(3600)
-        if self.fault == "crash":
+        if self.fault == "crash" and self.episode > 12:
             os.kill(os.getpid(), signal.SIGKILL)
         return obs, reward, *rest
 

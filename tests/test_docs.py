@@ -40,6 +40,7 @@ def small(train):
 def test_commands_run(page, command, monkeypatch):
     monkeypatch.setattr(qfleet, "train", small(api.train))
     monkeypatch.setattr(api, "train", qfleet.train)
+    monkeypatch.syspath_prepend(Path.cwd())
     ran = 0
     for language, name, text in BLOCKS.findall(page.read_text()):
         if name:

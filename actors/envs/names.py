@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import importlib
 import importlib.metadata
 import re
 import unicodedata
@@ -13,6 +12,7 @@ from ale_py import roms
 from gymnasium.envs.registration import load_env_creator
 
 from actors.envs import gridworld
+from actors.envs.making import plugins, register
 from actors.envs.spec import EnvError, EnvSpec
 
 _ATARI_ENTRY = "ale_py.env:AtariEnv"
@@ -57,7 +57,7 @@ def find(name: str) -> EnvSpec:
     module, _, env_name = name.strip().rpartition(":")
     if module:
         try:
-            importlib.import_module(module)
+            register(module)
         except Exception as error:
             raise EnvError(f"cannot import {module!r}: {type(error).__name__}: {error}") from error
 
@@ -69,7 +69,9 @@ def find(name: str) -> EnvSpec:
         swapped = [plain for plain in names if sorted(plain) == sorted(_plain(env_name))]
         close = swapped or difflib.get_close_matches(_plain(env_name), names, n=3)
         hint = f" Did you mean {' or '.join(names[plain] for plain in close)}?" if close else ""
-        raise EnvError(f"unknown environment {name!r}.{hint or _package_hint(env_name)}")
+        raise EnvError(
+            f"unknown environment {name!r}.{(not module and _package_hint(env_name)) or hint}"
+        )
     if spec.kind == "atari" and f"ALE/{_title(spec.id)}-v5" not in known:
         raise EnvError(f"{spec.name} needs two players, and qfleet plays one-player games.")
     if module and spec.kind != "atari":
@@ -89,8 +91,18 @@ def _portable(env_id: str) -> Any:
 
 
 def _package_hint(name: str) -> str:
-    """An id usually begins with the name of the package that registers it."""
-    package = re.split(r"\W", name)[0].lower()
-    if package in importlib.metadata.packages_distributions() and package != name.lower():
-        return f" If the package {package} registers it, type --env {package}:{name}"
-    return ""
+    """Finds the installed package that registers an id, without importing any.
+
+    An id usually begins with that package's name, or with a part of it.
+    """
+    first = re.sub(r"env$", "", _plain(re.split(r"\W", name)[0]))
+    packages = [plugin.module for plugin in plugins() if _plain(plugin.name) == first]
+    for package, (distribution, *_) in importlib.metadata.packages_distributions().items():
+        if len(first) > 2 and first in _plain(package) and package != name.lower():
+            needs = importlib.metadata.requires(distribution) or []
+            if package == first or any(need.startswith("gymnasium") for need in needs):
+                packages.append(package)
+    if not packages:
+        return ""
+    package = packages[0].partition(".")[0]
+    return f" If the package {package} registers it, type --env {package}:{name}"

@@ -9,7 +9,7 @@ from actors.envs.exact import Model, Outcome
 from actors.envs.gymenv import GymEnv
 from actors.envs.rewards import RewardTransform
 from actors.envs.spec import STACK, EnvSpec
-from learner.spec import QFunction
+from learner.spec import ILLEGAL, QFunction
 
 _RESETS = 1000  # to estimate where episodes start, if the environment does not say
 _BATCH, _BATCH_FLOATS = 256, 4_000_000
@@ -44,12 +44,18 @@ class Solver:
     def of(cls, spec: EnvSpec, gamma: float, transform: RewardTransform) -> Self | None:
         if spec.kind == "atari" or (spec.pixels and spec.kind != "lake"):
             return None
+        if spec.wrappers or spec.isolated or (spec.encoding and spec.encoding.stack > 1):
+            return None
         env = GymEnv(spec)
         transitions = getattr(env.env.unwrapped, "P", None)
-        if isinstance(transitions, dict | list) and len(transitions) == env.spaces.states:
+        is_table = isinstance(transitions, dict | list) and len(transitions) == env.spaces.states
+        if is_table and (spec.pixels or env.spaces.one_hot):
             return cls(spec, env, gamma, transform)
         env.env.close()
         return None
+
+    def close(self) -> None:
+        self._env.env.close()
 
     @property
     def grid(self) -> list[str] | None:
@@ -65,7 +71,7 @@ class Solver:
         reachable, size = states[self._reachable], max(_BATCH_FLOATS // len(states), 1)
         for first in range(0, len(reachable), size):
             batch = reachable[first : first + size]
-            one_hot = np.zeros((len(batch), len(states)), np.float32)
+            one_hot = np.zeros((len(batch), *self._env.spaces.shape), np.float32)
             one_hot[np.arange(len(batch)), batch] = 1
             q_values[batch] = q_function(one_hot)
         return q_values
@@ -73,7 +79,7 @@ class Solver:
     def q_error(self, q_values: np.ndarray) -> float:
         """The largest difference from the true Q-values, over the states that can be reached."""
         errors = np.abs(q_values - self._true_q.astype(q_values.dtype))
-        return float(errors[self._reachable].max())
+        return float(np.where(q_values > ILLEGAL / 2, errors, 0)[self._reachable].max())
 
     def measure(self, q_function: QFunction) -> dict[str, float]:
         """The greedy policy's returns beside the best possible, and the largest Q error."""

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
+from actors.envs.literals import parse_literal
+from learner.encoding import SIZE as SIZE
+from learner.encoding import Encoding
 from replay.chunk import ObservationSpec
 
-SIZE, STACK = 84, 4
+STACK = 4
 PIXELS = ObservationSpec((SIZE, SIZE), "uint8", STACK)
 
 # The classic Atari protocol.
@@ -14,6 +17,7 @@ FRAME_SKIP, NOOP_MAX, MAX_FRAMES = 4, 30, 108_000
 STICKY, EVAL_EPSILON = 0.25, 0.001
 
 DEFAULT_STEP_LIMIT = MAX_FRAMES // FRAME_SKIP  # for environments that set none
+_FAST, _SLOW = 1e-4, 0.1  # seconds a step, to the nearest power of ten
 
 
 class EnvError(ValueError):
@@ -30,8 +34,26 @@ class EnvSpec:
     sticky: float = 0.0
     map: list[str] | None = None
     slippery: bool | None = None
-    factory: Callable[[], Any] | None = field(default=None, compare=False)
+    args: dict[str, str] = field(default_factory=dict)  # for its constructor, as Python literals
+    wrappers: list[str] = field(default_factory=list)  # module:name, the innermost first
+    encoding: Encoding | None = None  # None: plain frames
+    # The rest is not stored: it is code, or each launch finds it out.
+    isolated: bool = field(default=False, compare=False)  # whether each needs its own process
+    step_seconds: float = field(default=0.0, compare=False)  # to the nearest power of ten
+    factory: Callable[..., Any] | None = field(default=None, compare=False)
     registration: Any = field(default=None, compare=False)  # for processes that lack the id
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {key: parse_literal(text) for key, text in self.args.items()}
+
+    @property
+    def is_slow(self) -> bool:
+        return self.step_seconds >= _SLOW
+
+    def steps_in(self, seconds: float) -> int:
+        """Of one environment. All fast ones count alike, so that a seed repeats on any machine."""
+        return max(round(seconds / max(self.step_seconds, _FAST)), 1)
 
     @property
     def eval_epsilon(self) -> float:
@@ -52,7 +74,8 @@ class EnvSpec:
             parts.append("slippery" if self.slippery else "not slippery")
         if self.map:
             parts.append("map " + "/".join(self.map))
-        return ", ".join(parts)
+        parts += [f"{key}={text}" for key, text in sorted(self.args.items())]
+        return ", ".join([*parts, *self.wrappers])
 
 
 @dataclass(frozen=True)
@@ -62,13 +85,18 @@ class Spaces:
     obs_spec: ObservationSpec
     actions: int
     states: int | None = None  # how many, where they are discrete
+    encoding: Encoding | None = None
+
+    @classmethod
+    def of(cls, encoding: Encoding) -> Self:
+        return cls(encoding.obs_spec, encoding.actions, encoding.states, encoding)
 
     @property
     def one_hot(self) -> bool:
-        return self.obs_spec.shape == (self.states,)
+        return self.encoding.one_hot if self.encoding else self.obs_spec.shape == (self.states,)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """An observation's shape: [stack, height, width] or [features]."""
+        """An observation's shape: [stack, *a frame's], or one frame's."""
         obs_spec = self.obs_spec
         return (obs_spec.stack, *obs_spec.shape) if obs_spec.stack > 1 else obs_spec.shape

@@ -1,18 +1,14 @@
-"""Batches of environments behind one interface.
-
-The step after an ending ignores its action and starts a new episode. Rewards are unclipped, and
-a new stack is padded with zeros.
-"""
+"""Makes the batch that suits an environment: emulators, or gymnasium's in or out of process."""
 
 import functools
-from typing import NamedTuple, Protocol
 
 import numpy as np
 from ale_py import ALEInterface, LoggerMode
 from ale_py.vector_env import AtariVectorEnv
 
-from actors.envs import gymenv, probing
-from actors.envs.faults import as_env_error
+from actors.envs import probing
+from actors.envs.batch import Envs, GymEnvs, Step
+from actors.envs.isolation import IsolatedEnvs
 from actors.envs.spec import (
     DEFAULT_STEP_LIMIT,
     FRAME_SKIP,
@@ -23,27 +19,6 @@ from actors.envs.spec import (
     EnvSpec,
     Spaces,
 )
-
-
-class Step(NamedTuple):
-    obs: np.ndarray  # [envs, stack, *frame shape]
-    reward: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    life_lost: np.ndarray
-
-
-class Envs(Protocol):
-    spaces: Spaces
-
-    def reset(self, seed: int) -> np.ndarray: ...
-
-    def send(self, actions: np.ndarray) -> None:
-        """Start a step, which may run in the background until `receive`."""
-
-    def receive(self) -> Step: ...
-
-    def close(self) -> None: ...
 
 
 class AtariEnvs:
@@ -90,51 +65,11 @@ class AtariEnvs:
         self._env.close()
 
 
-class GymEnvs:
-    def __init__(self, spec: EnvSpec, count: int, render: bool = False) -> None:
-        self._as_env_error = as_env_error(f"{spec.name} raised")
-        with self._as_env_error:
-            self.envs = [gymenv.GymEnv(spec, render) for _ in range(count)]
-        self.spaces = self.envs[0].spaces
-        obs_spec = self.spaces.obs_spec
-        self._obs = np.zeros((count, obs_spec.stack, *obs_spec.shape), obs_spec.dtype)
-        self._ended = [False] * count
-        self._actions: list[int] = []
-
-    def reset(self, seed: int) -> np.ndarray:
-        self._obs = np.zeros_like(self._obs)
-        self._ended = [False] * len(self.envs)
-        with self._as_env_error:
-            for index, env in enumerate(self.envs):
-                self._obs[index, -1] = env.frame(env.reset(seed + index))
-        return self._obs
-
-    def send(self, actions: np.ndarray) -> None:
-        self._actions = actions.tolist()
-
-    def receive(self) -> Step:
-        obs, rewards = np.empty_like(self._obs), np.zeros(len(self.envs))
-        terminated, truncated, life_lost = np.zeros((3, len(self.envs)), bool)
-        obs[:, :-1] = self._obs[:, 1:]
-        with self._as_env_error:
-            for index, env in enumerate(self.envs):
-                if self._ended[index]:
-                    shown, obs[index] = env.reset(), 0
-                else:
-                    shown, reward, over, cut_off = env.step(self._actions[index])
-                    rewards[index], terminated[index], truncated[index] = reward, over, cut_off
-                obs[index, -1] = env.frame(shown)
-        self._obs, self._ended = obs, (terminated | truncated).tolist()
-        return Step(obs, rewards, terminated, truncated, life_lost)
-
-    def close(self) -> None:
-        for env in self.envs:
-            env.env.close()
-
-
 def make_envs(spec: EnvSpec, count: int, threads: int = 1) -> Envs:
     """Only emulators can use more than one thread."""
-    return AtariEnvs(spec, count, threads) if spec.kind == "atari" else GymEnvs(spec, count)
+    if spec.kind == "atari":
+        return AtariEnvs(spec, count, threads)
+    return IsolatedEnvs(spec, count) if spec.isolated else GymEnvs(spec, count)
 
 
 @functools.cache
@@ -142,9 +77,9 @@ def _atari_spaces(rom: str) -> Spaces:
     return AtariEnvs(EnvSpec(rom, "atari", rom), 1).spaces
 
 
-def probe(spec: EnvSpec) -> tuple[EnvSpec, Spaces]:
+def probe(spec: EnvSpec, wanted: probing.Wanted | None = None) -> tuple[EnvSpec, Spaces]:
     """The spec with nothing left open, and its spaces. Raises EnvError if it cannot be played."""
-    return (spec, _atari_spaces(spec.id)) if spec.kind == "atari" else probing.probe(spec)
+    return (spec, _atari_spaces(spec.id)) if spec.kind == "atari" else probing.probe(spec, wanted)
 
 
 def draw_seed(*entropy: int) -> int:

@@ -11,7 +11,9 @@ _EAGER_CALLS = 3  # for the libraries to pick their kernels and take their memor
 
 def _copy(output: LossOutput) -> LossOutput:
     metrics = {name: values.clone() for name, values in output.metrics.items()}
-    return LossOutput(output.loss.clone(), output.priorities.clone(), metrics)
+    return LossOutput(
+        output.loss.clone(), output.priorities.clone(), output.targets.clone(), metrics
+    )
 
 
 class Graphed:

@@ -75,6 +75,9 @@ def _random_batches(plan: TrainerPlan, rng: np.random.Generator) -> Batches:
     obs_spec, shape = plan.obs_spec, (_UPDATES, plan.settings.batch_size)
     count, top = min(_FRAMES, 2 * shape[1]), 256 if plan.network.pixels else 1
     frames = (top * rng.random((count, *obs_spec.shape))).astype(obs_spec.dtype)
+    if encoding := plan.network.encoding:  # random bytes would make no floats
+        floats = encoding.floats_of(frames)
+        floats[:] = rng.random(floats.shape)
     obs, next_obs = rng.integers(count, size=(2, *shape, obs_spec.stack))
     reward, discount, weight = rng.random((3, *shape), np.float32)
     action, ids = rng.integers(plan.network.actions, size=(2, *shape))

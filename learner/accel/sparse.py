@@ -65,11 +65,11 @@ def _cell_words(stack: int, height: int, width: int) -> np.ndarray:
     return words.transpose(1, 3, 0, 2).reshape(-1, stack * CELL)
 
 
-def _reference(frames: np.ndarray) -> np.ndarray:
-    """Nearly the median of nine of `frames`. Any image would be right; this one is cheap."""
-    picked = frames[np.arange(9) * len(frames) // 9]
+def _reference(images: np.ndarray) -> np.ndarray:
+    """Nearly the median of nine of `images`. Any image would be right; this one is cheap."""
+    picked = images[np.arange(9) * len(images) // 9]
     while len(picked) > 1:
-        a, b, c = picked.reshape(3, -1, *frames.shape[1:])
+        a, b, c = picked.reshape(3, -1, *images.shape[1:])
         picked = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
     return picked[0]
 
@@ -113,7 +113,7 @@ def convolve(
     `background` [H, W, S] is taken off the pixels. None if the images have too little in common.
     """
     batch, stack, height, width = obs.shape
-    words, reference = obs.view(np.uint32), _reference(obs[:, -1]).view(np.uint32)
+    words, reference = obs.view(np.uint32), _reference(obs).view(np.uint32)
     grid: tuple[int, ...] = (height // CELL, width // CELL)
     behind = background.view(grid[0], CELL, grid[1], CELL, stack).permute(0, 2, 4, 1, 3)
     # From here on, a weight is [filters, kernel, kernel, ...channels].
@@ -136,7 +136,7 @@ def convolve(
     rows, place, image = _number(changes[0])
     at = _cell_words(stack, height, width)
     theirs = words.take(at[place] + image[:, None] * at.size)
-    cells = np.concatenate([np.tile(reference.take(at[:, :CELL]), stack), theirs])
+    cells = np.concatenate([reference.take(at), theirs])
     shown = torch.from_numpy(np.concatenate([np.arange(len(at)), place]))
     matrix = behind.reshape(len(at), -1).index_select(0, shown).neg_()
     matrix += torch.from_numpy(cells.view(np.uint8))

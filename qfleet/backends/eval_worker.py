@@ -46,7 +46,7 @@ class EvalWorker:
 
     def begin(self, policy: Policy, seed: int, numbers: list[int], share: float) -> None:
         self._policy = policy
-        self._runner.begin(policy.q_function, numbers, seed, share)
+        self._runner.begin(policy.q_function, numbers, seed, share, policy.env.step_limit)
 
     def work(self, seconds: float) -> EvalShift:
         runner, episodes = self._runner, list[EvalEpisode]()
@@ -58,11 +58,17 @@ class EvalWorker:
 
     def exact(self, policy: Policy) -> dict[str, float]:
         """Empty unless the environment exposes its transitions."""
+        if policy.needs_mask:  # which the transitions do not hold
+            return {}
         with _one_thread(policy):
             return self.solver.measure(policy.q_function) if self.solver else {}
 
     def value_map(self, policy: Policy) -> previews.Preview | None:
-        return previews.value_map(policy, self.solver) if self.solver else None
+        return (
+            previews.value_map(policy, self.solver)
+            if self.solver and not policy.needs_mask
+            else None
+        )
 
     def clip(self, policy: Policy) -> previews.Preview | None:
         with _one_thread(policy):
@@ -70,3 +76,5 @@ class EvalWorker:
 
     def close(self) -> None:
         self._runner.close()
+        if solver := vars(self).get("solver"):
+            solver.close()

@@ -1,7 +1,9 @@
 """Tells from Ray's errors what became of a role."""
 
 from collections import Counter
+from typing import Any
 
+import ray
 from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from actors.envs.spec import EnvError
@@ -10,6 +12,7 @@ from qfleet.backends.protocol import MOST_DEATHS
 from qfleet.errors import RunFailed
 
 START_SECONDS = 120  # allowed on top of the silence, for imports and environments
+_CLOSING_SECONDS = 5
 
 
 class ActorDeaths:
@@ -52,3 +55,9 @@ def why(error: Exception) -> str:
     if "low on memory" in text:
         return "its node ran out of memory"
     return "its node was lost" if "node has died" in text else "its process was killed or crashed"
+
+
+def close_environments(calls: list[Any]) -> None:
+    """Give the calls that close them a moment, before their roles are killed."""
+    if calls:
+        ray.wait(calls, num_returns=len(calls), timeout=_CLOSING_SECONDS)

@@ -172,10 +172,14 @@ class Fleet:
         return Snapshot(state, buffer, episodes, pages)
 
     def close(self) -> None:
-        workers = [*self._actors, self._learner]
-        for handle in (*(worker.handle for worker in workers if worker), self._replay):
+        for handle in (self._learner.handle if self._learner else None, self._replay):
             if handle is not None:
                 ray.kill(handle)
+        answering = [actor.handle for actor in self._actors if 0 <= actor.silence < self._patience]
+        if self._plan.config.env.kind != "atari":
+            faults.close_environments([handle.close.remote() for handle in answering])
+        for actor in self._actors:
+            ray.kill(actor.handle)
         self._fetching.shutdown()
         self._placement.release()
 

@@ -67,7 +67,10 @@ class _TabularLauncher:
     def __init__(self, config: ResolvedConfig[TabularRun], display: Display) -> None:
         check_tabular_run(config)
         self._config, self._display, settings = config, display, config.settings
-        self.network = NetworkSpec(list(config.spaces.shape), config.spaces.actions, states=True)
+        spaces = config.spaces
+        self.network = NetworkSpec(
+            list(spaces.shape), spaces.actions, states=True, encoding=spaces.encoding
+        )
         self.facts: dict[str, str] = {}
         self._worker = EvalWorker(config.env, settings.tabular.gamma, settings.lake.hole_penalty)
 
@@ -120,7 +123,7 @@ class _RayLauncher(_NetworkLauncher):
         evaluator = RemoteEvaluator(self._make_worker, settings.hang_seconds)
         workers, gpus = plan.shares.actors + 2, int(plan.device.gpu)
         with (
-            runtime.connected(settings.address, plan.machine, workers, settings.env, gpus),
+            runtime.connected(settings.address, plan.machine, workers, settings.imports, gpus),
             contextlib.closing(evaluator),
         ):
             if plan.machine.cores > workers + 1:  # its start then delays no other role's

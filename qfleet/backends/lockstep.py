@@ -29,6 +29,7 @@ class Lockstep:
             for index in range(actors)
         ]
         self._turn, self._diagnostics = 0, Diagnostics(plan.settings)
+        self._heartbeat_steps = 1 if plan.config.env.is_slow else _HEARTBEAT_STEPS
         self._learn()
 
     def describe(self) -> dict[str, str]:
@@ -39,7 +40,7 @@ class Lockstep:
 
     def advance(self) -> Heartbeat:
         limiter, actors = self.store.limiter, list[ActorStats]()
-        until = limiter.steps + _HEARTBEAT_STEPS
+        until = limiter.steps + self._heartbeat_steps
         while limiter.steps < until and limiter.may_insert():
             collector = self._collectors[self._turn % len(self._collectors)]
             self._turn += 1

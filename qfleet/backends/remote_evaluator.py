@@ -55,10 +55,13 @@ class RemoteEvaluator:
             raise TimeoutError
         except (RayError, TimeoutError) as error:
             faults.raise_own_fault("the evaluator", error)
+            self._has_answered = False
             self.close()
             raise EvaluatorLost(f"the evaluator was lost ({faults.why(error)})") from error
 
     def close(self) -> None:
+        if self._has_answered:
+            faults.close_environments([self._handle.call.remote(methodcaller("close"))])
         if self._handle is not None:
             ray.kill(self._handle)
         self._handle, self._has_answered = None, False

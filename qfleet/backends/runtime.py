@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -70,19 +70,17 @@ def check_address(address: str | None) -> None:
         raise QfleetError(f"cannot reach a Ray cluster at {address}: {error}.") from error
 
 
-def own_module(env_name: str) -> Path | None:
-    """The file or folder of a `module:Env`, unless it is an installed package."""
-    module = env_name.rpartition(":")[0].partition(".")[0]
-    found = importlib.util.find_spec(module) if module else None
-    if found is None:
-        return None
-    path = Path(next(iter(found.submodule_search_locations or []), found.origin or ""))
-    return None if "site-packages" in path.parts else path
+def own_modules(names: Iterable[str]) -> list[Path]:
+    """The file or folder of each `module:name`, unless it is an installed package."""
+    modules = {name.rpartition(":")[0].partition(".")[0] for name in names} - {""}
+    found = filter(None, map(importlib.util.find_spec, sorted(modules)))
+    paths = [Path(next(iter(f.submodule_search_locations or []), f.origin or "")) for f in found]
+    return [path for path in paths if "site-packages" not in path.parts]
 
 
 @contextlib.contextmanager
 def connected(
-    address: str | None, machine: Machine, workers: int, env_name: str, gpus: int = 0
+    address: str | None, machine: Machine, workers: int, imports: list[str], gpus: int = 0
 ) -> Iterator[None]:
     """A Ray of our own is told its `gpus`: it may miss a card that PyTorch can use."""
     import ray
@@ -106,8 +104,8 @@ def connected(
         elif in_submitted_job():  # the job brought the code along
             options["address"] = address or "auto"
         else:
-            code = [*(ROOT / name for name in PACKAGES), own_module(env_name)]
-            modules = [str(path) for path in code if path]
+            code = [*(ROOT / name for name in PACKAGES), *own_modules(imports)]
+            modules = list(map(str, code))
             options["runtime_env"] = {"py_modules": modules, "env_vars": _ALLOCATOR}
             options["address"] = address
             if address and ":" in address:

@@ -2,6 +2,9 @@
 
 import math
 from concurrent.futures import Future
+from typing import Any
+
+import numpy as np
 
 from actors.envs.faults import as_env_error
 from actors.envs.gymenv import GymEnv
@@ -20,7 +23,7 @@ from replay.chunk import Episode
 
 _ROW_EPISODES = 100  # at least, as in the textbook's plots
 _MOST_ROWS = 200  # of a budget of episodes
-_HEARTBEAT_STEPS = 50_000  # at most
+_HEARTBEAT_SECONDS = 5  # at most
 
 
 class TabularBackend:
@@ -31,7 +34,9 @@ class TabularBackend:
     ) -> None:
         settings, spaces = config.settings, config.spaces
         self._config, self._solver = config, solver
-        self._table = Table(settings.tabular, spaces.shape[0], spaces.actions, settings.seed)
+        self._table = Table(settings.tabular, spaces.states or 0, spaces.actions, settings.seed)
+        self._masked = bool(spaces.encoding and spaces.encoding.mask)
+        self._heartbeat_steps = config.env.steps_in(_HEARTBEAT_SECONDS)
         self._steps = self._episodes = 0
         if start:
             self._table.restore(start.learner)
@@ -54,7 +59,8 @@ class TabularBackend:
         row_end = (self._episodes // self._row_episodes + 1) * self._row_episodes
         with self._as_env_error:
             episodes = self._learn(
-                min(self._steps + _HEARTBEAT_STEPS, budget.steps), min(row_end, budget.episodes)
+                min(self._steps + self._heartbeat_steps, budget.steps),
+                min(row_end, budget.episodes),
             )
         rewarded = bool(self._return) or any(episode.episode_return for episode in episodes)
         progress = Progress(self._steps, self._steps, self._steps, self._episodes)
@@ -64,12 +70,12 @@ class TabularBackend:
         env, table, ended = self._env, self._table, []
         transform = RewardTransform(hole_penalty=self._config.settings.lake.hole_penalty)
         while self._steps < until_steps and self._episodes < until_episodes:
-            state = env.state(env.reset()) if self._state is None else self._state
+            state = self._enter(env.reset()) if self._state is None else self._state
             action = table.choose(state, self._episodes)
             obs, reward, terminated, truncated = env.step(action)
             if not math.isfinite(reward):
                 raise EnvError(f"{self._config.env.name} gave a reward that is not finite")
-            self._state = env.state(obs)
+            self._state = self._enter(obs)
             table.update(state, action, transform(reward, terminated), self._state, terminated)
             self._steps += 1
             self._return += reward
@@ -79,6 +85,12 @@ class TabularBackend:
                 self._episodes += 1
                 self._state, self._return, self._length = None, 0.0, 0
         return ended
+
+    def _enter(self, obs: Any) -> int:
+        state = self._env.state(obs)
+        if self._masked and (legal := self._env.legal(obs)) is not None:
+            self._table.forbid(state, np.flatnonzero(~legal).tolist())
+        return state
 
     def metrics(self) -> dict[str, float]:
         values = {}

@@ -64,6 +64,9 @@ def _policy_parser(command: str, plays: bool = True) -> Parser:
         parser.add_argument("--seed", type=count(0, 2**63), default=0, help="Seeds the episodes.")
         parser.add_argument("--sticky", action="store_true", help="Atari: with sticky actions.")
         parser.add_argument("--env", help="Repeat the run's module:Env-v0 to allow its import.")
+        parser.add_argument(
+            "--wrapper", nargs="+", action="extend", default=[], help="Likewise for a wrapper."
+        )
     return parser
 
 
@@ -71,14 +74,18 @@ def _playable(options: dict[str, Any]) -> Policy:
     policy = api.load(options["run"], latest=options["latest"])
     from qfleet.tools.scoring import playable
 
-    return playable(policy, Path(options["run"]), options["env"], options["sticky"])
+    return playable(
+        policy, Path(options["run"]), options["env"], options["wrapper"], options["sticky"]
+    )
 
 
 def evaluate(words: list[str]) -> None:
     """Score a run's best policy on new episodes."""
     parser = _policy_parser("eval")
     parser.add_argument(
-        "--episodes", type=count(1, 1_000_000), help="Default: 30 from pixels, else 1,000."
+        "--episodes",
+        type=count(1, 1_000_000),
+        help="Default: 30 from pixels, else 1,000 if they are quick.",
     )
     parser.add_argument("--json", action="store_true", help="Print JSON.")
     options = parser.read(words)

@@ -10,6 +10,8 @@ from qfleet.config.layers import suggest
 from qfleet.config.schema import Common, fields
 from qfleet.errors import QfleetError
 
+_REPEATED = {"env_args": ("--env-arg", "KEY=VALUE"), "wrappers": ("--wrapper", "MODULE:NAME")}
+
 
 class Parser(argparse.ArgumentParser):
     """Reports a bad flag in one line, with the nearest good one."""
@@ -50,13 +52,25 @@ class Parser(argparse.ArgumentParser):
             section = key.rpartition(".")[0]
             if section not in groups:
                 groups[section] = self.add_argument_group(section)
+            text = (field.description or "").replace("%", "%%")
+            if key in _REPEATED:
+                flag, metavar = _REPEATED[key]
+                repeated: dict[str, Any] = {
+                    "nargs": "+",
+                    "action": "extend",
+                    "default": argparse.SUPPRESS,
+                }
+                self.add_argument(
+                    flag, f"{flag}s", dest=key, metavar=metavar, help=text, **repeated
+                )
+                continue
             kind = kind_of(field.annotation)
             groups[section].add_argument(
                 "--" + key.replace("_", "-"),
                 dest=key,
                 metavar=kind,
                 default=argparse.SUPPRESS,
-                help=(field.description or "").replace("%", "%%"),
+                help=text,
                 **(switch if kind == "true|false" else value),
             )
 

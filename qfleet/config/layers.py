@@ -1,12 +1,15 @@
 """Resolves settings from their layers: defaults, preset, the user's file, flags."""
 
+import contextlib
 import difflib
+import operator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from qfleet.config import env_options
 from qfleet.config.schema import BUDGETS, CHANGEABLE, Common, fields, flatten
 from qfleet.config.textfiles import read_yaml
 from qfleet.errors import QfleetError
@@ -68,7 +71,7 @@ def read_preset(schema: type[Common], name: str) -> Layer:
 def _checked(schema: type[Common], entries: dict[str, tuple[Any, str]]) -> Layer:
     known, checked = dict(fields(schema)), Layer()
     for typed, (value, place) in entries.items():
-        key = typed.lower().replace("-", "_")
+        key = env_options.setting_named(typed)
         blank = value is None or (isinstance(value, str) and value.lower() in _NOTHING)
         if key in checked.values:
             raise QfleetError(f"{place}{key} is set twice.")
@@ -89,7 +92,12 @@ def merge(layers: list[Layer]) -> dict[str, Any]:
     for each in layers:
         if any(key in each.values for key in BUDGETS):
             values |= dict.fromkeys(BUDGETS)
+        earlier = values.get("env_args")
         values |= each.values
+        if earlier and each.values.get("env_args"):
+            with contextlib.suppress(ValueError):  # validating names the fault
+                both = map(env_options.read_args, (earlier, each.values["env_args"]))
+                values["env_args"] = operator.or_(*both)
     return values
 
 

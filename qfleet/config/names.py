@@ -16,7 +16,9 @@ def slug(name: str) -> str:
 
 
 def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:8]
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=repr).encode()).hexdigest()[
+        :8
+    ]
 
 
 def own_settings(config: ResolvedConfig[Settings], also: Collection[str] = ()) -> dict[str, Any]:

@@ -1,26 +1,20 @@
 """Turns what a user asked for into checked settings and a playable environment."""
 
-import dataclasses
-import importlib.util
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from actors.envs import lakemap
 from actors.envs.spec import EnvError, EnvSpec, Spaces
 from actors.settings import LakeSettings
-from qfleet.config import layers
+from learner.encoding import Consumer, Encoding
+from qfleet.config import env_options, layers
+from qfleet.config.environment import EnvFactory, check_importable, environment
 from qfleet.config.layers import Layer, S
 from qfleet.config.schema import BUDGETS, Common, Settings, flatten
 from qfleet.config.textfiles import read_text
-from qfleet.errors import QfleetError, restated
-
-if TYPE_CHECKING:
-    import gymnasium
-
-EnvFactory = Callable[[], "gymnasium.Env[Any, Any]"]
+from qfleet.errors import QfleetError
 
 
 class StoredRun(NamedTuple):
@@ -29,6 +23,7 @@ class StoredRun(NamedTuple):
     kind: str
     preset: str | None
     config: Path
+    encoding: Encoding | None = None  # None: plain frames
 
 
 @dataclass(frozen=True)
@@ -43,11 +38,13 @@ class ResolvedConfig(Generic[S]):
         """Ask another process for the same run, in any folder. They need no file of the user's."""
         settings = flatten(self.settings.model_dump())
         keys = dict.fromkeys(["env", *self.given, *["lake.rows"] * bool(settings["map"])])
-        return [f"--config={self.preset}"] + [
-            f"--{key.replace('_', '-')}={settings[key]}"
-            for key in keys
-            if key not in ("map", "run_dir")
-        ]
+        flags = [f"--config={self.preset}"]
+        for key in keys:
+            if key in env_options.KEYS:
+                flags += env_options.as_flags(key, settings[key])
+            elif key not in ("map", "run_dir"):
+                flags.append(f"--{key.replace('_', '-')}={settings[key]}")
+        return flags
 
 
 def resolve(
@@ -56,6 +53,7 @@ def resolve(
     source: str | None,
     factory: EnvFactory | None = None,
     find_run: Callable[[str], StoredRun | None] = lambda _: None,
+    custom_encoder: bool = False,
 ) -> ResolvedConfig[S]:
     """`values` are the flags and `source` is a preset or a file. Nothing is written.
 
@@ -66,6 +64,8 @@ def resolve(
         asked.insert(0, layers.read_layer(schema, Path(source).expanduser()))
         preset = asked[0].preset
     given = layers.merge(asked)
+    if "eval.episodes" in given:  # they are then all played
+        asked[-1].values.setdefault("eval.seconds", given.get("eval.seconds"))
     chosen = [layers.read_preset(schema, preset)] if preset else []
 
     run_dir = given.get("run_dir")
@@ -77,10 +77,14 @@ def resolve(
 
     # Flags are checked before the environment, whose imports take a while.
     settings = _with_map(layers.validate(schema, [*earlier, *chosen, *asked]))
-    named_in = next(each.path for each in reversed([*earlier, *asked]) if "env" in each.values)
-    if named_in:
-        check_importable(settings.env, named_in)
-    env, spaces = _environment(settings, factory)
+    _check_imports(settings, [*earlier, *asked])
+    consumer: Consumer = (
+        "encoder" if custom_encoder else "network" if schema is Settings else "table"
+    )
+    encoding = run.encoding if run else None
+    env, spaces = environment(
+        settings, factory, None if run and not encoding else consumer, encoding
+    )
 
     automatic = _default_preset(schema, env, spaces)
     if run and stored:
@@ -90,6 +94,8 @@ def resolve(
     elif not preset:
         preset = automatic
         chosen = [layers.read_preset(schema, preset)]
+    if chosen and preset == automatic and env.is_slow and schema is Settings:
+        chosen.append(layers.read_preset(schema, "slow"))
     settings = _with_map(layers.validate(schema, [*earlier, *chosen, *asked]))
     settings = settings.model_copy(update={"env": env.name})
     if env.kind != "lake" and settings.lake.hole_penalty:
@@ -99,6 +105,14 @@ def resolve(
     if run and stored:
         layers.check_unchanged(layers.validate(schema, [stored]), settings, run.config.parent)
     return ResolvedConfig(settings, env, spaces, preset or "the run's own", list(given))
+
+
+def _check_imports(settings: Common, sources: list[Layer]) -> None:
+    named = ("env", "--env", [settings.env]), ("wrappers", "--wrapper", settings.wrappers)
+    for key, flag, names in named:
+        if file := next((each.path for each in reversed(sources) if key in each.values), None):
+            for name in names:
+                check_importable(name, file, flag)
 
 
 def _stored_layer(schema: type[Common], run: StoredRun) -> Layer:
@@ -116,6 +130,8 @@ def _default_preset(schema: type[Common], env: EnvSpec, spaces: Spaces) -> str:
         return "atari"
     if env.pixels:
         return "discrete-pixels" if spaces.states else "pixels"
+    if spaces.encoding and spaces.encoding.grids:
+        return "grid"
     return "discrete" if spaces.states else "vector"
 
 
@@ -132,56 +148,3 @@ def _with_map(settings: S) -> S:
     except EnvError as error:
         raise QfleetError(f"{origin}: {error}") from None
     return settings.model_copy(update={"lake": lake})
-
-
-def _environment(settings: Common, factory: EnvFactory | None) -> tuple[EnvSpec, Spaces]:
-    from actors.envs import names, vector
-
-    observation, sticky = getattr(settings, "observation", None), getattr(settings, "sticky", None)
-    lake = settings.lake
-    try:
-        if factory:
-            env = EnvSpec(settings.env, "factory", settings.env, factory=factory)
-        else:
-            env = names.find(settings.env)
-        if env.kind != "lake" and (lake.rows or lake.slippery is not None):
-            raise EnvError(f"--map and the lake settings are for FrozenLake, not {env.name}.")
-        if env.kind != "atari" and sticky:
-            raise EnvError(f"sticky actions are for Atari games, not {env.name}.")
-        env, spaces = vector.probe(
-            dataclasses.replace(
-                env,
-                pixels=env.pixels or observation == "pixels",
-                step_limit=settings.step_limit,
-                sticky=env.sticky if sticky is None else sticky,
-                map=lake.rows.split("/") if lake.rows else None,
-                slippery=False if lake.slippery is False else None,
-            )
-        )
-    except EnvError as error:
-        raise restated(error, QfleetError) from error
-    if env.pixels and observation == "state":
-        raise QfleetError(f"{env.name} shows only pixels, so observation cannot be state.")
-    return env, spaces
-
-
-def check_importable(env_name: str, file: Path) -> None:
-    """Refuse a `module:Env` from a file where the module could have come with that file.
-
-    Importing runs code. A config or a run folder may be a stranger's, so it may only name a module
-    that the user installed or keeps elsewhere.
-    """
-    module = env_name.strip().rpartition(":")[0]
-    if not module:
-        return
-    top, folder = module.partition(".")[0], file.resolve().parent
-    unsafe = not top or top in sys.stdlib_module_names or "__main__" in module
-    if not unsafe and (found := importlib.util.find_spec(top)):
-        places = [Path(place).resolve() for place in found.submodule_search_locations or []]
-        places += [Path(found.origin).resolve()] if found.origin else []
-        unsafe = any(p.is_relative_to(folder) or folder.is_relative_to(p) for p in places)
-    if unsafe:
-        raise QfleetError(
-            f"{file} asks to import {module!r}, which runs its code. "
-            f"If you trust it, add --env {env_name}"
-        )

@@ -2,7 +2,7 @@
 
 import typing
 
-from actors.envs.gymenv import MAX_ONE_HOT
+from learner.encoding import MAX_ONE_HOT
 from learner.settings import LearnerSettings
 from learner.spec import takes_pixels
 from qfleet.config.resolve import ResolvedConfig

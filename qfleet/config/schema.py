@@ -9,6 +9,8 @@ from pydantic.fields import FieldInfo
 
 from actors.settings import ActorSettings, LakeSettings
 from learner.settings import LearnerSettings, TabularSettings
+from qfleet.config import env_options
+from qfleet.config.env_options import EnvArgs, Wrappers
 from replay.budget import Budget
 from replay.section import Count, Section
 from replay.settings import ReplaySettings
@@ -28,6 +30,7 @@ CHANGEABLE = (
     "checkpoint_seconds",
     "hang_seconds",
     "eval.episodes",
+    "eval.seconds",
     "eval.period",
     "eval.share",
     "replay.capacity",
@@ -42,6 +45,8 @@ CHANGEABLE = (
 class EvalSettings(Section):
     episodes: Count = Field(10, ge=10, le=1_000_000)
     """Episodes in each evaluation."""
+    seconds: float | None = Field(None, gt=0)
+    """Past ten episodes, play only what fits in about this time. Giving `episodes` unsets it."""
     period: Count = Field(100_000, ge=1)
     """Steps between evaluations. The first is sooner without a target, as are those near one."""
     share: float = Field(0.1, ge=0, le=1)
@@ -55,6 +60,10 @@ class Common(Section):
 
     env: str = Field(min_length=1)
     """An Atari game, FrozenLake, GridWorld, a gymnasium id, or module:Env-v0."""
+    env_args: EnvArgs = Field({})
+    """An argument of the environment's constructor, as --env-arg size=5. Repeat it for more."""
+    wrappers: Wrappers = Field([])
+    """A wrapper's class or function, as --wrapper module:name. Repeat it, the innermost first."""
     run_dir: str | None = None
     """The run's folder; one that holds a run is continued. Unset: a new one under runs/."""
     seed: int = Field(0, ge=0, lt=2**63)
@@ -77,6 +86,11 @@ class Common(Section):
     eval: EvalSettings = EvalSettings()
 
     @property
+    def imports(self) -> list[str]:
+        """The names that may be a `module:name` of the user's."""
+        return [self.env, *self.wrappers]
+
+    @property
     def budget(self) -> Budget:
         return Budget(self.steps or math.inf, self.episodes or math.inf)
 
@@ -97,7 +111,9 @@ class Settings(Common):
     kind = "train"
 
     observation: Literal["state", "pixels"] | None = None
-    """state, or pixels to render it and treat it like Atari. Unset: what it shows itself."""
+    """state, or pixels to learn from what it renders. Unset: what it shows itself."""
+    frame_stack: int | None = Field(None, ge=1, le=64)
+    """Observations that the network sees together. Unset: four of pictures, otherwise one."""
     sticky: float | None = Field(None, ge=0, lt=1)
     """Probability that an Atari frame repeats the last action. Unset: as the game's name says."""
     actors: int | None = Field(None, ge=1, le=4096)
@@ -129,7 +145,7 @@ def fields(schema: type[BaseModel]) -> Iterator[tuple[str, FieldInfo]]:
 def flatten(nested: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and env_options.setting_named(key) not in env_options.KEYS:
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
         else:
             flat[key] = value

@@ -59,7 +59,7 @@ def ray(plan: Plan) -> Finding:
 
     from qfleet.doctor.parts import seconds_for
 
-    with runtime.connected(None, plan.machine, workers=1, env_name=""):
+    with runtime.connected(None, plan.machine, workers=1, imports=[]):
         echo: Any = ray.remote(_Echo).remote()
         data = np.ones(_OBJECT_BYTES, np.uint8)
         call = seconds_for(lambda: ray.get(echo.size.remote(b"")), 0.5)

@@ -102,9 +102,15 @@ class Display:
             self._evaluated = time.monotonic()
             self.say(text)
 
+    def waiting(self, text: str) -> None:
+        if time.monotonic() - self._printed >= _PLAIN_SECONDS:
+            self._printed = time.monotonic()
+            self.say(text)
+
     def facts(self, facts: dict[str, str]) -> None:
         for name, fact in facts.items():
-            self._console.print(Text.assemble((f"{name:<12}", "bold"), fact))
+            lines = fact.replace("\n", f"\n{'':<12}")
+            self._console.print(Text.assemble((f"{name:<12}", "bold"), lines))
 
     def show(self, line: ProgressLine) -> None:
         if self._console.is_terminal:

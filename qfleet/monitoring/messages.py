@@ -8,6 +8,7 @@ from typing import Any
 
 from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.schema import BUDGETS, Common
+from qfleet.monitoring import spaces
 from qfleet.monitoring.display import Display, clock
 from qfleet.results import Result, number
 
@@ -19,6 +20,7 @@ def opening(
     shows = "Atari" if env.kind == "atari" else "pixels" if env.pixels else "states"
     return {
         "Environment": f"{env.name} ({shows})",
+        **spaces.facts(env),
         "Preset": f"{config.preset}, seed {config.settings.seed}",
         **roles,
         "Budget": _budget(config.settings),
@@ -41,6 +43,13 @@ def show_result(display: Display, result: Result, kind: str, from_python: bool) 
             "The latest policy may be better: --latest uses it, and continuing compares it."
         )
     display.facts(_figures(result) | _next_commands(result, kind, from_python))
+    score, random = result.eval, result.random_eval
+    if score and random and not score.is_above(random):
+        display.say(
+            f"\nThis policy is not clearly better than random play: {number(score.mean)} against "
+            f"{number(random.mean)}. Train it for longer, and check that the observation shows "
+            "what the reward depends on."
+        )
 
 
 def _budget(settings: Common) -> str:
@@ -54,7 +63,10 @@ def _budget(settings: Common) -> str:
 def _figures(result: Result) -> dict[str, str]:
     facts: dict[str, str] = {}
     if result.eval:
-        facts |= {"Score": str(result.eval), "Protocol": result.eval.protocol}
+        facts["Score"] = str(result.eval)
+        if result.random_eval:
+            facts["Random play"] = str(result.random_eval)
+        facts["Protocol"] = result.eval.protocol
     if result.best_steps not in (None, result.steps):
         facts["Best policy"] = f"from step {result.best_steps:,}"
     if exact := result.exact:

@@ -9,7 +9,8 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from learner.spec import NetworkSpec
+from learner.encoding import SIZE
+from learner.spec import GRID_FILTERS, NetworkSpec
 from qfleet.config.schema import Settings
 from replay.batch import most_batches
 
@@ -28,12 +29,23 @@ class Shares(NamedTuple):
 
 def multiply_adds(network: NetworkSpec) -> int:
     """Of one forward pass."""
-    total, (channels, *sides) = 0, network.obs_shape
-    for filters, kernel, stride in network.convolutions:
-        sides = [(side - kernel) // stride + 1 for side in sides]
-        total += math.prod(sides) * filters * channels * kernel**2
-        channels = filters
-    width = channels * math.prod(sides)
+    encoding, (channels, *sides) = network.encoding, network.obs_shape
+    encoded, width = [(channels, sides, network.convolutions)], 0
+    if encoding:
+        stack, width = encoding.stack, encoding.stack * encoding.feature_width
+        encoded = [
+            (stack * p.channels, [SIZE] * 2, network.convolutions) for p in encoding.pictures
+        ]
+        encoded += [
+            (stack * p.channels, [*p.sides], [[GRID_FILTERS, 3, 1]]) for p in encoding.grids
+        ]
+    total = 0
+    for channels, sides, convolutions in encoded:
+        for filters, kernel, stride in convolutions:
+            sides = [(side - kernel) // stride + 1 for side in sides]
+            total += math.prod(sides) * filters * channels * kernel**2
+            channels = filters
+        width += channels * math.prod(sides)
     if network.custom or network.named:
         total, width = _UNKNOWN_ENCODER, 0
     for units in (*network.dense, (network.actions + network.dueling) * network.bins):

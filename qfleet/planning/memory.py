@@ -14,6 +14,7 @@ from replay.chunk import TRANSITION
 
 GB = 1e9
 _PROCESS = 0.35 * GB  # one that has imported torch
+_ISOLATED, _EVALUATED = 0.06 * GB, 10  # an environment's own process, and the evaluator's count
 _RAY = 0.5 * GB  # Ray's own processes, and the replay actor before it holds anything
 _CUDA = 1.0 * GB  # an estimate: its libraries and pinned buffers, on the host
 _SMALLEST_FRAME, _USUAL_FRAME = 150, 600  # bytes, compressed
@@ -52,6 +53,7 @@ class MemoryNeeds:
     def processes(self, actors: int) -> float:
         settings, obs_spec = self.config.settings, self.config.spaces.obs_spec
         total = _PROCESS if settings.deterministic else _RAY + _PROCESS * (actors + 2)
+        total += self.config.env.isolated * _ISOLATED * (actors * settings.actor.envs + _EVALUATED)
         rows = obs_spec.stack + settings.actor.chunk_steps + settings.replay.n_step
         total += actors * settings.actor.envs * rows * obs_spec.frame_bytes * 2  # unsent chunks
         size, obs_bytes = settings.learner.batch_size, obs_spec.stack * obs_spec.frame_bytes

@@ -64,7 +64,9 @@ def network_of(
     config: ResolvedConfig[Settings], encoder: Callable[[], Any] | None = None
 ) -> NetworkSpec:
     spaces, settings = config.spaces, config.settings.learner
-    return NetworkSpec.build(settings, spaces.shape, spaces.actions, spaces.one_hot, encoder)
+    return NetworkSpec.build(
+        settings, spaces.shape, spaces.actions, spaces.one_hot, encoder, spaces.encoding
+    )
 
 
 def make_plan(

@@ -1,6 +1,7 @@
 """The right to write a run folder, which one process has at a time."""
 
 import contextlib
+import dataclasses
 import itertools
 import json
 import os
@@ -11,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import yaml
 
+from learner.encoding import Encoding
 from qfleet.config.schema import LAUNCH, Common
+from qfleet.config.textfiles import as_yaml
 from qfleet.errors import QfleetError, RunFailed
 from qfleet.storage.outputs import PARTIAL, replacing
 from qfleet.storage.run_dir import FORMAT, RunDir
@@ -46,12 +48,17 @@ class Claim:
     def write_json(self, path: Path, content: dict[str, Any]) -> None:
         self.write(path, (json.dumps(content, indent=2) + "\n").encode())
 
-    def write_settings(self, settings: Common, preset: str) -> None:
+    def write_settings(self, settings: Common, preset: str, encoding: Encoding | None) -> None:
         """The manifest comes last, and makes a new folder a run."""
         kept = settings.model_dump(exclude=set(LAUNCH))
-        self.write(self.folder.config, yaml.safe_dump(kept, sort_keys=False).encode())
+        self.write(self.folder.config, as_yaml(kept).encode())
         if not self._is_run:
-            manifest = {"qfleet_format": FORMAT, "kind": settings.kind, "preset": preset}
+            manifest = {
+                "qfleet_format": FORMAT,
+                "kind": settings.kind,
+                "preset": preset,
+                "encoding": encoding and dataclasses.asdict(encoding),
+            }
             self.write_json(self.folder.manifest, manifest)
             self._is_run = True
 

@@ -5,13 +5,14 @@ import os
 from pathlib import Path
 from typing import Any
 
+from learner.encoding import Encoding
 from qfleet.config import layers
 from qfleet.config.resolve import StoredRun
 from qfleet.config.schema import Common, Settings, TabularRun
 from qfleet.errors import QfleetError
 from qfleet.results import Result
 
-FORMAT = 1
+FORMAT = 2
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -59,7 +60,11 @@ class RunDir:
         if not isinstance(manifest, dict) or not {"qfleet_format", "kind"} <= manifest.keys():
             raise QfleetError(f"{self.path} is not a run folder.")
         check_format(manifest["qfleet_format"], self.path)
-        return StoredRun(manifest["kind"], manifest.get("preset"), self.config)
+        try:
+            encoding = Encoding.from_json(fields) if (fields := manifest.get("encoding")) else None
+        except (AttributeError, KeyError, TypeError) as error:
+            raise QfleetError(f"{self.manifest} is damaged ({error!r}).") from error
+        return StoredRun(manifest["kind"], manifest.get("preset"), self.config, encoding)
 
     def settings(self) -> Common:
         """Read through the schema, so that a setting newer than the run has its default."""

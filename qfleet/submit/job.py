@@ -36,7 +36,7 @@ class Request(NamedTuple):
 @dataclass(frozen=True)
 class Job:
     name: str  # the same for the same run, so that sending it again continues it
-    env: str
+    imports: list[str]
     flags: list[str]  # they need no file of the sender's
     run_dir: str | None  # if one was asked for
     gpus: int
@@ -58,7 +58,9 @@ class Job:
             check_network_run(config, custom_encoder=False)
 
         name = f"{slug(config.env.name)}-{digest(own_settings(config))}"
-        return cls(name, config.env.name, config.flags(), run_dir or config.settings.run_dir, gpus)
+        return cls(
+            name, config.settings.imports, config.flags(), run_dir or config.settings.run_dir, gpus
+        )
 
     def command(self, python: str, run_dir: str, module: str = "qfleet") -> list[str]:
         return [python, "-m", module, *self.flags, f"--run-dir={run_dir}"]
@@ -67,10 +69,8 @@ class Job:
         """Copy our code, and the user's environment, to where `python -m qfleet` finds them."""
         from qfleet.backends import runtime
 
-        own = runtime.own_module(self.env)
-        for path in filter(
-            None, [*(runtime.ROOT / name for name in runtime.PACKAGES), PRESETS, own]
-        ):
+        own = runtime.own_modules(self.imports)
+        for path in (*(runtime.ROOT / name for name in runtime.PACKAGES), PRESETS, *own):
             if path.is_dir():
                 shutil.copytree(
                     path, folder / path.name, ignore=shutil.ignore_patterns("__pycache__")

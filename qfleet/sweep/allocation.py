@@ -88,6 +88,6 @@ def _free_in_cluster(address: str | None, machine: Machine) -> tuple[int, int]:
     from qfleet.backends.placement import cuda_gpus
 
     runtime.check_address(address)
-    with runtime.connected(address, machine, workers=0, env_name=""):
+    with runtime.connected(address, machine, workers=0, imports=[]):
         free = ray.available_resources()
     return max(int(free.get("CPU", 0)), 1), cuda_gpus(free)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from qfleet.config.names import digest, own_settings, slug
 from qfleet.config.resolve import ResolvedConfig, resolve
@@ -47,9 +48,20 @@ class Grid:
 
 
 def expand(flags: dict[str, list[str] | None]) -> Grid:
-    axes = {key: values or ["true"] for key, values in flags.items() if values is not None}
+    axes: dict[str, list[Any]] = {
+        key: values or ["true"] for key, values in flags.items() if values is not None
+    }
     for key in axes.keys() & {"env", "seed"}:  # elsewhere a comma could be one of 1,000
         axes[key] = [part.strip() for part in ",".join(axes[key]).split(",") if part.strip()]
+    if "env_args" in axes:  # an argument that is given several times is varied
+        by_name = collections.defaultdict(list)
+        for word in axes["env_args"]:
+            by_name[word.partition("=")[0].strip()].append(word)
+        axes["env_args"] = list(
+            itertools.islice(itertools.product(*by_name.values()), _MOST_RUNS + 1)
+        )
+    if "wrappers" in axes:  # all apply
+        axes["wrappers"] = [axes["wrappers"]]
     for key in ("run_dir", "address"):
         if len(axes.get(key, [])) > 1:
             raise QfleetError(f"a sweep takes one --{key.replace('_', '-')}.")
@@ -76,7 +88,7 @@ def expand(flags: dict[str, list[str] | None]) -> Grid:
     return Grid(folder, list(map(Trial, configs, labels, folders)))
 
 
-def _checked(values: dict[str, str]) -> ResolvedConfig[Settings]:
+def _checked(values: dict[str, Any]) -> ResolvedConfig[Settings]:
     source = values.pop("config", None)
     config = resolve(Settings, values | {"run_dir": None}, source)
     settings = config.settings
@@ -85,7 +97,9 @@ def _checked(values: dict[str, str]) -> ResolvedConfig[Settings]:
     if not (settings.steps or settings.minutes or settings.episodes):
         raise QfleetError("a sweep's runs need an end: give --steps, --minutes or --episodes.")
     # A run that is continued would otherwise keep those of an earlier sweep.
-    return dataclasses.replace(config, given=[*config.given, *_ENDS, "eval.episodes"])
+    return dataclasses.replace(
+        config, given=[*config.given, *_ENDS, "eval.episodes", "eval.seconds"]
+    )
 
 
 def _differing(configs: list[ResolvedConfig[Settings]]) -> set[str]:
@@ -93,7 +107,7 @@ def _differing(configs: list[ResolvedConfig[Settings]]) -> set[str]:
     seen = collections.defaultdict(set)
     for config in configs:
         for key, value in flatten(config.settings.model_dump()).items():
-            seen[config.env.name, config.preset, key].add(value)
+            seen[config.env.name, config.preset, key].add(repr(value))
     return {key for (*_, key), values in seen.items() if len(values) > 1 and key in CHANGEABLE}
 
 

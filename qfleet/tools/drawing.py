@@ -46,9 +46,13 @@ def with_q_values(shown: VideoFrame, names: list[str]) -> Image.Image:
     frame.paste(_DIM, (left, 33), _label("Q-values", 12))
 
     q = shown.q_values
-    listed = sorted(np.argsort(-q)[:_MOST_ROWS].tolist())
+    legal = q[np.isfinite(q)]
+    listed = sorted(np.argsort(-q)[: min(_MOST_ROWS, len(legal))].tolist())
     row = min((height - _HEADER - _MARGIN) // len(listed), 30)
-    size, spread = min(row - 2, 12), max(float(np.ptp(q)), 0.05 * float(np.abs(q).max()), 1e-9)
+    size, spread = (
+        min(row - 2, 12),
+        max(float(np.ptp(legal)), 0.05 * float(np.abs(legal).max()), 1e-9),
+    )
     for place, action in enumerate(listed):
         top, chosen = _HEADER + place * row, action == shown.action
         length = 3 + 77 * (1 - float(q.max() - q[action]) / spread)

@@ -3,12 +3,14 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from learner.inference import Inference
 from qfleet.policy import Policy
 from qfleet.storage.outputs import write_atomically
+from qfleet.tools.onnx_model import EncodedModel
 
 _OPSET = 18
 
@@ -17,15 +19,24 @@ def write_onnx(policy: Policy, target: Path) -> str:
     """Returns the model's signature, in words."""
     spec = policy.network
     network = Inference(spec, policy.weights).network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    example = torch.zeros(2, *spec.obs_shape, dtype=torch.uint8 if spec.pixels else torch.float32)
+    model: torch.nn.Module = network
+    dtype = torch.uint8 if spec.pixels else torch.float32
+    inputs, outputs = {"obs": torch.zeros(2, *spec.obs_shape, dtype=dtype)}, ["q_values"]
+    if spec.encoding:
+        model = encoded = EncodedModel(network, spec.encoding).eval()
+        inputs, outputs = encoded.inputs, encoded.outputs
+    batch = torch.export.Dim("batch")
+    shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    for example in inputs.values():
+        shapes[example] = {0: batch}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            network,
-            (example,),
-            input_names=["obs"],
-            output_names=["q_values"],
-            dynamic_shapes=[{0: torch.export.Dim("batch")}],
+            model,
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            output_names=outputs,
+            dynamic_shapes=shapes.dynamic_shapes(model, tuple(inputs.values())),
             opset_version=_OPSET,
             verbose=False,
         )
@@ -34,6 +45,8 @@ def write_onnx(policy: Policy, target: Path) -> str:
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     program.model.metadata_props.update(env=policy.env.name, protocol=policy.env.protocol)
     write_atomically(target, program.model_proto.SerializeToString())
-    dtype = "uint8" if spec.pixels else "float32"
-    shape = ", ".join(map(str, spec.obs_shape))
-    return f"obs {dtype} [B, {shape}] to q_values float32 [B, {spec.actions}]"
+    taken = ", ".join(
+        f"{name} {str(x.dtype).removeprefix('torch.')} [{', '.join(['B', *map(str, x.shape[1:])])}]"
+        for name, x in inputs.items()
+    )
+    return f"{taken} to {', '.join([f'q_values float32 [B, {spec.actions}]', *outputs[1:]])}"

@@ -1,5 +1,6 @@
 """The images of a policy that a run leaves in TensorBoard."""
 
+import contextlib
 import io
 import itertools
 from typing import NamedTuple
@@ -28,9 +29,12 @@ def value_map(policy: Policy, solver: Solver) -> Preview | None:
 
 
 def clip(policy: Policy) -> Preview | None:
+    if policy.env.isolated:  # it is slow, or fussy
+        return None
     try:
         recorder = Recorder(policy.env)
     except EnvError:
         return None  # it has nothing to show
-    frames = list(itertools.islice(drawing.film(policy, recorder, seed=0), _CLIP_STEPS))
+    with contextlib.closing(recorder):
+        frames = list(itertools.islice(drawing.film(policy, recorder, seed=0), _CLIP_STEPS))
     return Preview("policy/clip", drawing.gif(frames, recorder.fps), frames[0].size)

@@ -1,5 +1,6 @@
 """Writes an episode as MP4 or GIF."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 from fractions import Fraction
@@ -22,7 +23,7 @@ def record(policy: Policy, target: Path, seed: int, steps: int | None) -> str:
     shown, counter = film(policy, recorder, seed), itertools.count()
     limited = itertools.islice(shown, steps or (_GIF_STEPS if is_gif else None))
     frames = (frame for frame, _ in zip(limited, counter, strict=False))
-    with replacing(target) as partial:
+    with contextlib.closing(recorder), replacing(target) as partial:
         if is_gif:
             partial.write_bytes(gif(frames, recorder.fps))
         else:

@@ -14,6 +14,7 @@ from qfleet.config.resolve import ResolvedConfig
 from qfleet.errors import Cancelled, Interrupted, QfleetError, RunFailed, Terminated, restated
 from qfleet.monitoring import board, messages
 from qfleet.monitoring.display import Display
+from qfleet.policy import Policy
 from qfleet.results import Evaluation, Result, Status
 from qfleet.training.evaluator import Evaluator
 from qfleet.training.loop import Loop, log_evaluation
@@ -108,11 +109,12 @@ class _Launch(contextlib.ExitStack):
         if run.eval_state.best is None:  # a sole policy needs no picking
             run.eval_state = dataclasses.replace(run.eval_state, best=run.latest)
 
-        score, exact = None, {}
+        score, random, exact = None, None, {}
         with contextlib.suppress(Cancelled):
             score = self._evaluate(rollouts)
             if best := run.eval_state.best:
                 exact = rollouts.exact(best)
+                random = self._score_random(rollouts, best, score)
         best, evaluated = run.eval_state.best, run.eval_state.evaluated
         if score and best and evaluated < best.steps <= run.progress.steps:  # it has no point yet
             log_evaluation(run, best.steps, score, exact)
@@ -121,7 +123,7 @@ class _Launch(contextlib.ExitStack):
         status: Status = "stopped"
         if score and (spent or run.eval_state.reached):
             status = "target_reached" if run.eval_state.reached else "finished"
-        result = run.end(status, score, exact)
+        result = run.end(status, score, exact, random)
         if best and not stop:
             cancellable = Rollouts(self._host, display, lambda: bool(stop))
             with contextlib.suppress(Cancelled), display.extra("preview in TensorBoard"):
@@ -141,6 +143,21 @@ class _Launch(contextlib.ExitStack):
         if (run.is_over() or not self._stop) and evaluator.may_have_reached(run.eval_state):
             run.eval_state = evaluator.confirm(run.eval_state)
         return evaluator.score(run.eval_state.best or latest)
+
+    def _score_random(
+        self, rollouts: Rollouts, best: Policy, score: Evaluation | None
+    ) -> Evaluation | None:
+        """Not where a target or a stop has said what the user wants. A slow simulator's first
+        training episodes stand in for it."""
+        run = self._run
+        if score is None or self._stop or run.eval_state.reached:
+            return None
+        if best.env.is_slow:
+            first = run.tracker.first_episodes
+            return Evaluation.of(first, "the first training episodes") if len(first) > 1 else None
+        with self._display.extra("score of a random policy", EvaluatorLost):
+            return Evaluator(run.config.settings, rollouts.play).score_random(best, score.episodes)
+        return None
 
     def _announce(self, roles: dict[str, str]) -> None:
         run, display = self._run, self._display

@@ -5,16 +5,18 @@ is cancelled changes nothing.
 """
 
 import dataclasses
+import functools
 import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from actors.envs.spec import EnvSpec
 from actors.envs.vector import draw_seed
-from actors.evaluation import EvalEpisode
+from actors.evaluation import EvalEpisode, play_within
 from qfleet.config.schema import Common
-from qfleet.policy import Policy
+from qfleet.policy import Policy, RandomPolicy
 from qfleet.results import Evaluation, standard_error, t_quantile
 
 Episodes = list[EvalEpisode]
@@ -25,7 +27,8 @@ _CLEAR = 0.999  # the quantile of Student's t past which a difference is no luck
 _FALSE_TARGET = 0.05  # the most that all confirmations of a run together may risk
 # Ten short episodes can all miss a rare outcome and look certain, so a sample needs one of these.
 _ENOUGH_EPISODES, _ENOUGH_STEPS = 100, 1000
-_MOST_EPISODES, _MOST_STEPS = 3000, 100_000  # of a policy, to settle a close question
+_MOST_EPISODES, _MOST_SECONDS = 3000, 10  # of a policy, to settle a close question
+_LONGEST_EPISODE = 30  # times eval.seconds
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,11 @@ class Evaluator:
     def challenge(self, state: EvalState, policy: Policy) -> tuple[EvalState, Evaluation]:
         """Evaluate a new policy, which becomes the best if it beats the holder."""
         seed = draw_seed(self.settings.seed, _PICKING, policy.steps)
-        episodes = self.play(policy, seed, range(self.settings.eval.episodes))
-        challenger = _with_evaluation(policy, episodes)
+        episodes = self._sample(policy, seed)
+        challenger = self._with_evaluation(policy, episodes)
         best = self._better(challenger, episodes, state.best, seed) if state.best else challenger
         state = dataclasses.replace(state, best=best, evaluated=policy.steps)
-        return state, Evaluation.of(episodes, policy.env.protocol)
+        return state, self._evaluation(policy, episodes)
 
     def may_have_reached(self, state: EvalState) -> bool:
         """Whether the best policy is worth an attempt to confirm the target."""
@@ -81,12 +84,12 @@ class Evaluator:
         assert best is not None
         assert target is not None
         seed = draw_seed(self.settings.seed, _CONFIRMING, best.steps, attempt)
-        episodes = self.play(best, seed, range(self.settings.eval.episodes))
+        episodes = self._sample(best, seed)
         size = attempt * _most_episodes(best, episodes)
         while len(episodes) < size and _mean(episodes) >= target:
-            episodes += self.play(best, seed, _next_batch(episodes, size))
+            episodes += self._play(best, seed, _next_batch(episodes, size))
 
-        seen = Evaluation.of(episodes, best.env.protocol)
+        seen = self._evaluation(best, episodes)
         risk = _FALSE_TARGET / (attempt * (attempt + 1))
         bound = seen.mean - t_quantile(1 - risk, seen.episodes - 1) * seen.standard_error
         best = dataclasses.replace(best, evaluation=seen)
@@ -95,8 +98,39 @@ class Evaluator:
     def score(self, policy: Policy) -> Evaluation:
         """On episodes that have no part in picking a policy."""
         seed = draw_seed(self.settings.seed, _FINAL, policy.steps)
-        episodes = self.play(policy, seed, range(self.settings.eval.episodes))
-        return Evaluation.of(episodes, policy.env.protocol)
+        return self._evaluation(policy, self._sample(policy, seed))
+
+    def score_random(self, policy: Policy, episodes: int) -> Evaluation:
+        """What acting at random gets, from the starts that `policy` is scored on."""
+        seed = draw_seed(self.settings.seed, _FINAL, policy.steps)
+        random = RandomPolicy(policy.env, policy.network, {}, policy.steps)
+        play = functools.partial(self._play, random, seed)
+        return self._evaluation(policy, play_within(play, episodes, policy.env.steps_in(1)))
+
+    def _sample(self, policy: Policy, seed: int) -> Episodes:
+        wanted, play = self.settings.eval, functools.partial(self._play, policy, seed)
+        if wanted.seconds is None:
+            return play(range(wanted.episodes))
+        return play_within(play, wanted.episodes, policy.env.steps_in(wanted.seconds))
+
+    def _play(self, policy: Policy, seed: int, numbers: range) -> Episodes:
+        return self.play(dataclasses.replace(policy, env=self._bounded(policy.env)), seed, numbers)
+
+    def _bounded(self, env: EnvSpec) -> EnvSpec:
+        """With a step limit that a slow simulator reaches in minutes, unless the user gave one."""
+        seconds = self.settings.eval.seconds
+        if seconds is None or env.step_limit is None or self.settings.step_limit:
+            return env
+        most = env.steps_in(_LONGEST_EPISODE * seconds)
+        return dataclasses.replace(env, step_limit=min(env.step_limit, most))
+
+    def _evaluation(self, policy: Policy, episodes: Episodes) -> Evaluation:
+        bounded = self._bounded(policy.env)
+        was_cut = any(episode.length == bounded.step_limit for episode in episodes)
+        return Evaluation.of(episodes, (bounded if was_cut else policy.env).protocol)
+
+    def _with_evaluation(self, policy: Policy, episodes: Episodes) -> Policy:
+        return dataclasses.replace(policy, evaluation=self._evaluation(policy, episodes))
 
     def _better(self, challenger: Policy, ours: Episodes, holder: Policy, seed: int) -> Policy:
         """Unless the gap is plain, both play the same fresh episodes, and more while it is close.
@@ -111,16 +145,17 @@ class Evaluator:
             if _is_clear(new.mean - old.mean, error, ours):
                 return challenger if new.mean >= old.mean else holder
 
-        theirs, size = self.play(holder, seed, range(len(ours))), _most_episodes(challenger, ours)
+        theirs, size = self._play(holder, seed, range(len(ours))), _most_episodes(challenger, ours)
         while True:
             gaps = [a.episode_return - b.episode_return for a, b in zip(ours, theirs, strict=True)]
             gap = statistics.fmean(gaps)
             if len(ours) >= size or _is_clear(gap, standard_error(gaps), ours):
                 break
             batch = _next_batch(ours, size)
-            ours = ours + self.play(challenger, seed, batch)
-            theirs = theirs + self.play(holder, seed, batch)
-        return _with_evaluation(challenger, ours) if gap >= 0 else _with_evaluation(holder, theirs)
+            ours = ours + self._play(challenger, seed, batch)
+            theirs = theirs + self._play(holder, seed, batch)
+        winner, episodes = (challenger, ours) if gap >= 0 else (holder, theirs)
+        return self._with_evaluation(winner, episodes)
 
 
 def _is_clear(gap: float, error: float, episodes: Episodes) -> bool:
@@ -130,7 +165,8 @@ def _is_clear(gap: float, error: float, episodes: Episodes) -> bool:
 
 def _most_episodes(policy: Policy, first: Episodes) -> int:
     """As many as a quarter of the policy's training steps pay for. Steps of pixels are too dear."""
-    steps = max(0 if policy.env.pixels else min(policy.steps // 4, _MOST_STEPS), _ENOUGH_STEPS)
+    steps = max(0 if policy.env.pixels else policy.steps // 4, _ENOUGH_STEPS)
+    steps = min(steps, policy.env.steps_in(_MOST_SECONDS))
     return max(len(first), min(steps * len(first) // _steps(first), _MOST_EPISODES))
 
 
@@ -144,7 +180,3 @@ def _steps(episodes: Episodes) -> int:
 
 def _mean(episodes: Episodes) -> float:
     return statistics.fmean(episode.episode_return for episode in episodes)
-
-
-def _with_evaluation(policy: Policy, episodes: Episodes) -> Policy:
-    return dataclasses.replace(policy, evaluation=Evaluation.of(episodes, policy.env.protocol))

@@ -47,7 +47,7 @@ class Loop:
         evaluated, self._ending = run.eval_state.evaluated, False
         self._scheduler = EvalScheduler(settings, run.tracker, evaluated, launcher.cores)
         self._rollouts = Rollouts(
-            host, display, lambda: self._ending or bool(stop), self._scheduler
+            host, display, lambda: self._ending or bool(stop), self._scheduler, not launcher.cores
         )
         self._evaluator = Evaluator(settings, self._rollouts.play)
         self._threads = ThreadPoolExecutor(2)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+from actors.evaluation import EvalEpisode
 from qfleet.backends.protocol import Heartbeat
 from qfleet.config.schema import Common
 from qfleet.monitoring.display import ProgressLine
@@ -22,6 +23,7 @@ class ProgressTracker:
         self._earlier_seconds = 0.0
         self.progress, self.rewarded = Progress(), False
         self.first_return: float | None = None  # about what random play gets
+        self.first_episodes: list[EvalEpisode] = []  # that ended, if that was in this launch
         self._episodes: deque[tuple[float, int]] = deque(maxlen=_RECENT_EPISODES)
         self._unlogged: list[tuple[float, int]] = []
         self._marks: deque[tuple[float, Progress]] = deque()
@@ -37,6 +39,7 @@ class ProgressTracker:
         self._episodes.extend(episodes)
         self._unlogged += episodes
         if self.first_return is None:
+            self.first_episodes = [EvalEpisode(0, *each, False) for each in episodes]
             self.first_return = self.mean_return
 
     @property

@@ -47,10 +47,13 @@ def complete_result(folder: RunDir, settings: Common) -> Result | None:
         result = folder.result()
         if not (result and result.is_complete and _whole(folder.best) and _whole(folder.latest)):
             return None
-        stored_target, target = folder.settings().target_return, settings.target_return
+        stored = folder.settings()
     except QfleetError:
         return None
-    if not result.eval or result.eval.episodes != settings.eval.episodes:
+    stored_target, target = stored.target_return, settings.target_return
+    bounded = settings.eval.seconds and settings.eval.seconds == stored.eval.seconds
+    episodes = stored.eval.episodes if bounded else result.eval and result.eval.episodes
+    if episodes != settings.eval.episodes:
         return None
     if target is not None and stored_target is not None and result.status == "target_reached":
         return result if target <= stored_target else None
@@ -81,6 +84,8 @@ def _check_same_run(
             f"{stored.network.actions} actions, and {config.env.name} now has "
             f"{network.obs_shape} and {network.actions}; use another --run-dir"
         )
+    elif stored.network.encoding != network.encoding:
+        problem = f"was trained on other spaces or masks than {config.env.name} now has"
     elif stored.network != network:
         problem = f"holds another network than its {folder.config.name} describes"
     else:

@@ -5,16 +5,18 @@ from collections.abc import Callable
 from operator import methodcaller
 from typing import Any
 
+from actors.envs.spec import DEFAULT_STEP_LIMIT
 from actors.evaluation import EvalEpisode
 from qfleet.backends.eval_worker import EvalShift
 from qfleet.backends.protocol import MOST_DEATHS, EvalHost, EvaluatorLost
 from qfleet.errors import Cancelled
-from qfleet.monitoring.display import Display
+from qfleet.monitoring.display import Display, clock
 from qfleet.policy import Policy
 from qfleet.tools.previews import Preview
 from qfleet.training.scheduler import EvalScheduler
 
 _SHIFT = 0.2  # seconds of work in one call
+_NOTICED = 3  # seconds, after which a user wants to know what the wait is for
 
 
 class Rollouts:
@@ -26,8 +28,9 @@ class Rollouts:
         display: Display,
         cancelled: Callable[[], bool],
         scheduler: EvalScheduler | None = None,
+        shows_progress: bool = True,
     ) -> None:
-        self._host, self._display = host, display
+        self._host, self._display, self._shows_progress = host, display, shows_progress
         self._cancelled, self._scheduler = cancelled, scheduler
 
     def play(self, policy: Policy, seed: int, numbers: range) -> list[EvalEpisode]:
@@ -36,12 +39,19 @@ class Rollouts:
         After each loss without a new episode it plays fewer at once, so that some can end.
         """
         played: dict[int, EvalEpisode] = {}
-        deaths = 0
+        deaths, started = 0, time.monotonic()
         while missing := [number for number in numbers if number not in played]:
             try:
                 self._call("begin", policy, seed, missing, 1 / 4**deaths)
                 while len(played) < len(numbers):
-                    played |= {episode.number: episode for episode in self._work().episodes}
+                    shift = self._work()
+                    played |= {episode.number: episode for episode in shift.episodes}
+                    if self._shows_progress and (seconds := time.monotonic() - started) > _NOTICED:
+                        self._display.waiting(
+                            f"Evaluating for {clock(seconds)}: {len(played):,} of {len(numbers):,} "
+                            f"episodes are over, and the longest is at step {shift.longest:,} of "
+                            f"at most {policy.env.step_limit or DEFAULT_STEP_LIMIT:,}."
+                        )
             except EvaluatorLost as lost:
                 deaths = deaths + 1 if len(numbers) - len(played) == len(missing) else 0
                 if deaths == MOST_DEATHS:

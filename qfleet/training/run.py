@@ -123,7 +123,7 @@ class Run:
             if not trains and self.is_over():
                 stored = self.folder.settings()
                 settings = settings.model_copy(update=stored.model_dump(include=set(BUDGETS)))
-        self.claim.write_settings(settings, self.config.preset)
+        self.claim.write_settings(settings, self.config.preset, self.config.env.encoding)
         self._open_logs()
         self._publish("unfinished")
 
@@ -146,14 +146,24 @@ class Run:
         self._publish("unfinished")
 
     def end(
-        self, status: Status, score: Evaluation | None = None, exact: dict[str, float] | None = None
+        self,
+        status: Status,
+        score: Evaluation | None = None,
+        exact: dict[str, float] | None = None,
+        random: Evaluation | None = None,
     ) -> Result:
         """Commit what the closing evaluation found, and write the last summary."""
         if self._committed:
             self._save(self.driver_state(), self._committed.without_chunks())
         figures = dict(exact or {})
         success = figures.pop("success_probability", None)
-        return self._publish(status, eval=score, success_probability=success, exact=figures or None)
+        return self._publish(
+            status,
+            eval=score,
+            success_probability=success,
+            exact=figures or None,
+            random_eval=random,
+        )
 
     def fail(self, cause: str, error: Exception) -> None:
         """Leave the cause in a run that has begun, as far as its folder can still be written."""

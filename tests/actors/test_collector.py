@@ -9,7 +9,8 @@ from support import plan_for
 
 from actors.collector import Collector
 from actors.envs import names
-from actors.envs.gymenv import GymEnv, shrink
+from actors.envs.gymenv import GymEnv
+from actors.envs.plain import shrink
 from actors.envs.spec import EnvError, EnvSpec
 from actors.envs.vector import AtariEnvs
 from actors.evaluation import EvalRunner
@@ -21,7 +22,7 @@ def collect(env, steps, **values):
     values["replay"] = {"warmup": 0, "priority_alpha": 0, "ratio": 1} | values.get("replay", {})
     values["actor"] = {"envs": 1, "chunk_steps": 7} | values.get("actor", {})
     plan = plan_for(env, **values)
-    collector, store = Collector(plan.collector, 0, 1), plan.make_store(1e9)
+    collector, store = Collector(plan.collector, 0, 1), plan.store_maker(1e9, 1)()
     buffer, episodes = store._buffer, []
     while buffer.end < steps:
         if (chunk := collector.step(0)) is not None:
@@ -120,7 +121,9 @@ def test_frames_equal_those_of_gymnasiums_wrappers():
 
 def test_a_policy_that_never_fires_ends_at_the_cap():
     spec = EnvSpec("Breakout", "atari", "breakout", pixels=True, step_limit=100)
-    played = EvalRunner(spec).play(lambda obs: np.tile([1.0, 0, 0, 0], (len(obs), 1)), 3, seed=0)
+    played = EvalRunner(spec).play(
+        lambda obs: np.tile([1.0, 0, 0, 0], (len(obs), 1)), range(3), seed=0
+    )
     assert [(each.episode_return, each.capped) for each in played] == [(0, True)] * 3
     assert sum(each.length for each in played) <= 300
     assert "108,000 frames" in names.find("Breakout").protocol
@@ -130,7 +133,7 @@ def test_evaluation_does_not_favour_short_episodes():
     """Winning episodes of FrozenLake are the long ones; the best policy wins 74.02%."""
     best = np.eye(4)[[0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0]]
     runner = EvalRunner(names.find("FrozenLake"))
-    played = [runner.play(lambda obs: obs[:, 0] @ best, 60, seed) for seed in range(25)]
+    played = [runner.play(lambda obs: obs[:, 0] @ best, range(60), seed) for seed in range(25)]
     assert np.mean([each.episode_return for sixty in played for each in sixty]) == pytest.approx(
         0.7402, abs=0.03
     )
@@ -150,7 +153,7 @@ def test_an_evaluation_tells_how_long_its_longest_episode_has_lasted():
 def test_a_budget_keeps_the_steps_that_were_played_first_and_their_episodes(budget):
     values = {"replay": {"warmup": 10_000}, "actor": {"envs": 5, "chunk_steps": 7}}
     plan = plan_for("FrozenLake", **values, **budget)
-    collector, store, played = Collector(plan.collector, 0, 1), plan.make_store(1e9), []
+    collector, store, played = Collector(plan.collector, 0, 1), plan.store_maker(1e9, 1)(), []
     for env in collector._envs.envs:
 
         def noted(action, step=env.step):

@@ -1,6 +1,8 @@
 """Environments that are handed over wrongly get a message, not a useless policy."""
 
+import os
 import pickle
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +14,8 @@ from awkward_envs import Lever
 from support import environment
 
 import qfleet
-from actors.envs import names
+from actors.envs import names, probing
+from actors.envs.spec import EnvError, EnvSpec
 
 
 class BareReset(Lever):
@@ -42,6 +45,7 @@ SHARED = Lever()
         (SHARED, "instead of an instance"),
         (lambda: None, "returns NoneType, not a gymnasium.Env"),
         (BareReset, "returns no `info` dict. That is the old gym interface"),
+        (FourValues, r"got 4\)\. That is the old gym interface"),
         (NoSeed, "does not take `seed`.* old gym interface"),
         ("Hypothesis-Maze-v0", "type --env hypothesis:Hypothesis-Maze-v0"),
     ],
@@ -52,9 +56,26 @@ def test_it_is_refused_before_anything_is_written(env, message):
     assert not list(Path().iterdir())
 
 
-def test_an_old_step_is_named():
-    with pytest.raises(qfleet.QfleetError, match=r"got 4\)\. That is the old gym interface"):
-        qfleet.train(FourValues, steps=100, deterministic=True)
+class Crashing(Lever):
+    """In the first `crashes` processes that step it."""
+
+    def __init__(self, crashes):
+        super().__init__()
+        self.crashes = crashes
+
+    def step(self, action):
+        Path(f"process-{os.getpid()}").touch()
+        if len(list(Path().glob("process-*"))) <= self.crashes:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().step(action)
+
+
+def test_a_crash_in_the_probe_costs_only_another_try(monkeypatch):
+    monkeypatch.setattr(probing, "_TRIES", 2)
+    with pytest.raises(EnvError, match="crashed, with status -9, 2 times"):
+        probing.probe(EnvSpec("it", "factory", "it", factory=lambda: Crashing(3)))
+    spec, spaces = probing.probe(EnvSpec("it", "factory", "it", factory=lambda: Crashing(3)))
+    assert (spaces.shape, spec.factory().crashes) == ((2,), 3)
 
 
 @pytest.mark.parametrize("entry_point", [Lever, "awkward_envs:Lever", "__main__:Lever"])

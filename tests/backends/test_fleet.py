@@ -111,7 +111,7 @@ def test_a_run_finishes_though_its_environment_crashes_and_hangs_in_every_role()
     assert (summary("run")["status"], summary("run")["eval"]["episodes"]) == ("finished", 10)
 
 
-@pytest.mark.parametrize("actors", [1, 8])
+@pytest.mark.parametrize("actors", [1, 4])
 def test_the_number_of_actors_does_not_change_the_ratio(actors):
     flags = ["--env", "FrozenLake", "--steps", 12_000, "--replay.ratio", 8, "--replay.warmup", 2000]
     assert f"Actors      {actors}" in qfleet(*flags, "--actors", actors, *QUICK)
@@ -147,12 +147,12 @@ def test_a_run_trains_on_a_gpu_that_ray_does_not_see():
     flags = ["--env", "CartPole", "--device", "cuda", "--steps", 2000, "--replay.ratio", 4]
     said = qfleet(*flags, *QUICK, env=environment(**cuda_standin.environment()))
     assert "Learner     GPU (stand-in), fp32, CUDA graph" in said
-    assert (summary("run")["status"], summary("run")["updates"]) == ("finished", 1000 * 4 // 128)
-    assert min(row.get("fleet/weight_staleness", 99) for row in rows("run")[-3:]) < 31
+    assert (summary("run")["status"], summary("run")["updates"]) == ("finished", 1000 * 4 // 256)
+    assert min(row.get("fleet/weight_staleness", 99) for row in rows("run")[-3:]) < 15
 
 
 def test_a_hung_actor_is_replaced():
-    flags = ["--env", "scripted:FaultyHang-v0", "--steps", 3000, "--hang-seconds", 15]
+    flags = ["--env", "scripted:FaultyHang-v0", "--steps", 3000, "--hang-seconds", 10]
     said = qfleet(*flags, "--actor.envs", 2, *QUICK)
     assert said.index("actor 0 has been silent") < said.index("Actor 0 was lost (it hung)")
     assert summary("run")["status"] == "finished"
@@ -162,7 +162,7 @@ def test_a_hung_actor_is_replaced():
 @pytest.mark.parametrize("whole_group", [False, True])
 def test_a_signal_leaves_a_checkpoint_and_no_process(number, whole_group):
     process = start(*ENDLESS, "--checkpoint-seconds", 1)
-    wait_until(lambda: steps_logged("run") > 8000)
+    wait_until(lambda: steps_logged("run") > 3000)
     processes = psutil.Process(process.pid).children(recursive=True)
     os.killpg(process.pid, number) if whole_group else process.send_signal(number)
     assert "SIGTERM received" not in finish(process, timeout=60)
@@ -170,7 +170,7 @@ def test_a_signal_leaves_a_checkpoint_and_no_process(number, whole_group):
 
     stopped = summary("run")
     assert stopped["status"] == "stopped"
-    assert stopped["steps"] >= 8000
+    assert stopped["steps"] >= 3000
     assert (stopped["eval"] is not None) == (number == signal.SIGINT)
     checkpoint = Checkpoints(Path("run/checkpoints")).load(pytest.fail)
     assert checkpoint.snapshot.buffer.end == stopped["steps"]

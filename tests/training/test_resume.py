@@ -214,7 +214,7 @@ def test_a_runs_config_starts_the_same_run_anew():
 
 def test_a_newer_format_is_refused():
     train(500)
-    Path("run/run.json").write_text('{"qfleet_format": 2, "kind": "train"}')
+    Path("run/run.json").write_text('{"qfleet_format": 3, "kind": "train"}')
     with pytest.raises(qfleet.QfleetError, match="newer qfleet"):
         qfleet.load("run")
 
@@ -224,11 +224,13 @@ def test_a_run_keeps_its_preset_as_it_was(command, monkeypatch):
     words = ["--env", "CartPole", "--deterministic", "--run-dir", "run", "--config"]
     command(*words, "vector", "--steps", 300)
     preset = Path("presets/vector.yaml")
-    preset.write_text(preset.read_text().replace("n_step: 10", "n_step: 2"))
+    preset.write_text(preset.read_text().replace("warmup: 1000", "warmup: 2"))
     assert "continued from step" in command(*words, "vector", "--steps", 900)
-    Path("run/run.json").write_text('{"qfleet_format": 1, "kind": "train"}')  # names no preset
+    manifest = json.loads(Path("run/run.json").read_text())
+    del manifest["preset"]  # as the first release wrote it
+    Path("run/run.json").write_text(json.dumps(manifest))
     assert "continued from step" in command(*words, "vector", "--steps", 1500)
-    assert "n_step: 10" in Path("run/config.yaml").read_text()
+    assert "warmup: 1000" in Path("run/config.yaml").read_text()
     assert "cannot change" in command(*words, "discrete", status=2)
 
 
@@ -262,6 +264,17 @@ def test_a_run_of_0_3_1_scores_the_same_and_continues_with_its_replay(command):
     result = qfleet.train(run_dir="run", steps=before["steps"] + 300)
     assert result.replay_transitions == result.steps == before["steps"] + 300
     assert result.episodes >= before["episodes"]
+
+
+@pytest.mark.parametrize("name", ["release-0.3.1/dict", "format-2/dict", "format-2/masks"])
+def test_a_stored_run_of_a_users_environment_scores_the_same_and_continues(name, command):
+    shutil.copytree(ROOT / "tests" / name, "run")
+    before, expected = summary("run"), json.loads(Path("run/expected.json").read_text())
+    scored = json.loads(command("eval", "run", "--json", "--episodes", 50))
+    assert (scored["mean"], scored["protocol"]) == (expected["mean"], expected["protocol"])
+    result = qfleet.train(run_dir="run", steps=before["steps"] + 300)
+    assert result.replay_transitions == result.steps == before["steps"] + 300
+    assert result.updates > before["updates"]
 
 
 def test_a_killed_run_of_0_3_1_keeps_a_best_policy_that_is_ahead_of_its_checkpoint(command):

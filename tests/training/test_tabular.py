@@ -141,7 +141,7 @@ def test_the_probability_from_pixels_equals_episodes_played():
     def arbitrary(obs):  # depends on every frame of the stack
         return np.eye(4)[obs.reshape(len(obs), -1).sum(axis=1) % 3 + 1]
 
-    played = Evaluation.of(EvalRunner(env).play(arbitrary, 600, seed=0), "")
+    played = Evaluation.of(EvalRunner(env).play(arbitrary, range(600), seed=0), "")
     exact = Solver.of(env, 0.99, RewardTransform()).measure(arbitrary)["success_probability"]
     assert 0.1 < exact < 0.9
     assert played.mean == pytest.approx(exact, abs=3 * played.standard_error)

@@ -1,0 +1,2 @@
+# The default for environments that show small grids.
+preset: vector

@@ -1,0 +1,78 @@
+env: user_envs:Dashboard-v0
+env_args: {}
+wrappers:
+- user_envs:Doubled
+seed: 0
+steps: 600
+minutes: null
+episodes: null
+target_return: null
+step_limit: null
+lake:
+  rows: null
+  slippery: null
+  hole_penalty: 0.0
+eval:
+  episodes: 10
+  seconds: null
+  period: 10000
+  share: 0.1
+observation: null
+frame_stack: 2
+sticky: null
+actors: null
+device: auto
+deterministic: true
+checkpoint_seconds: 30.0
+hang_seconds: 60.0
+actor:
+  envs: 8
+  chunk_steps: 32
+  epsilon_start: 1.0
+  epsilon_end: 0.03
+  epsilon_steps: 15000
+  epsilon_ladder: false
+  epsilon_hold: 100
+  temperature: 0.0
+  temperature_steps: 300000
+  priorities: false
+  clip_rewards: false
+  life_ends_target: false
+replay:
+  capacity: 200000
+  memory_gb: null
+  warmup: 200
+  ratio: 32.0
+  slack: 256
+  n_step: 4
+  priority_alpha: 0.0
+  priority_beta: 0.4
+learner:
+  network: mlp
+  hidden: 8
+  layer_norm: false
+  dueling: true
+  noisy: false
+  centre: false
+  motion_gain: 4.0
+  shift: 0
+  loss: squared
+  normalise: true
+  bins: 51
+  max_value: 220.0
+  bin_growth: 1.0
+  gamma: 0.995
+  double: true
+  munchausen: 0.0
+  temperature: 0.03
+  target_period: 10
+  batch_size: 32
+  lr: 0.002
+  lr_half_life: 5000
+  adam_eps: 1.0e-08
+  average: 50
+  publish_period: 8
+  precision: auto
+  threads: null
+  table_gb: null
+  cuda_graph: true

@@ -1,0 +1,78 @@
+env: user_envs:Auction-v0
+env_args:
+  convention: method
+wrappers: []
+seed: 0
+steps: 600
+minutes: null
+episodes: null
+target_return: null
+step_limit: null
+lake:
+  rows: null
+  slippery: null
+  hole_penalty: 0.0
+eval:
+  episodes: 10
+  seconds: null
+  period: 40000
+  share: 0.1
+observation: null
+frame_stack: null
+sticky: null
+actors: null
+device: auto
+deterministic: true
+checkpoint_seconds: 30.0
+hang_seconds: 60.0
+actor:
+  envs: 16
+  chunk_steps: 64
+  epsilon_start: 1.0
+  epsilon_end: 0.2
+  epsilon_steps: 60000
+  epsilon_ladder: false
+  epsilon_hold: 1
+  temperature: 0.0
+  temperature_steps: 300000
+  priorities: false
+  clip_rewards: false
+  life_ends_target: false
+replay:
+  capacity: 1000000
+  memory_gb: null
+  warmup: 200
+  ratio: 12.0
+  slack: 256
+  n_step: 1
+  priority_alpha: 0.0
+  priority_beta: 0.4
+learner:
+  network: mlp
+  hidden: 8
+  layer_norm: false
+  dueling: false
+  noisy: false
+  centre: false
+  motion_gain: 4.0
+  shift: 0
+  loss: squared
+  normalise: true
+  bins: 51
+  max_value: 10.0
+  bin_growth: 1.0
+  gamma: 0.99
+  double: true
+  munchausen: 0.0
+  temperature: 0.03
+  target_period: 20
+  batch_size: 32
+  lr: 0.002
+  lr_half_life: 2000
+  adam_eps: 1.0e-08
+  average: 200
+  publish_period: 32
+  precision: auto
+  threads: null
+  table_gb: null
+  cuda_graph: true
