@@ -6,13 +6,16 @@ eval:
   seconds: 10
   period: 40_000
 actor:
-  epsilon_steps: 60_000
+  epsilon_steps: 30_000
   epsilon_end: 0.2
 replay:
+  warmup: 1000
   ratio: 12
 learner:
   network: mlp
   hidden: 64
+  layer_norm: true
+  dueling: true
   loss: squared
   normalise: true
   double: true

@@ -9,14 +9,17 @@ actor:
   chunk_steps: 32
   epsilon_steps: 15_000
   epsilon_end: 0.03
-  epsilon_hold: 100
+  epsilon_hold: 20
 replay:
-  capacity: 200_000
+  capacity: 50_000
   warmup: 1000
   ratio: 32
-  n_step: 4
+  n_step: 3
+  priority_alpha: 0.5
 learner:
   network: mlp
+  layer_norm: true
+  elu_alpha: 0.2
   dueling: true
   double: true
   loss: squared
@@ -26,6 +29,6 @@ learner:
   batch_size: 256
   lr: 2e-3
   lr_half_life: 5000
-  target_period: 10
+  target_period: 20
   average: 50
   publish_period: 8

@@ -17,6 +17,8 @@ class LearnerSettings(Section):
     """Units in each dense layer. Unset: the network's own number."""
     layer_norm: bool = False
     """Normalise each dense layer before its ELU."""
+    elu_alpha: float = Field(1.0, gt=0, le=1)
+    """The dense layers' ELU is alpha (exp(x / alpha) - 1) below 0. A lower alpha is sharper."""
     dueling: bool = False
     """Split Q into a state's value and each action's advantage."""
     noisy: bool = False

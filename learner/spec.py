@@ -73,6 +73,7 @@ class NetworkSpec:
     quantiles: bool = False
     noisy: bool = False
     bin_growth: float = 1.0
+    elu_alpha: float = 1.0
     normalised: bool = False  # whether the head learns in units of its own
     encoding: Encoding | None = None  # None: a stack of grayscale pictures, or a row of features
     encoder: Callable[[], Any] | None = field(default=None, compare=False)
@@ -118,6 +119,7 @@ class NetworkSpec:
             quantiles=head == "quantiles",
             noisy=settings.noisy,
             bin_growth=settings.bin_growth,
+            elu_alpha=settings.elu_alpha,
             normalised=settings.normalise and bool(shape.dense) and head != "histogram",
             encoding=encoding,
             encoder=encoder,
