@@ -121,7 +121,7 @@ class QNetwork(nn.Module):
         factor, shift = self.value_scale.change(mean, std)
         for parameter in self.head.parameters():
             parameter.mul_(factor)
-        self.head.bias[: self.spec.bins if self.spec.dueling else None] += shift
+        self.head.bias[: 1 if self.spec.dueling else None] += shift
 
     def calibrate(self, obs: Tensor, motion_gain: float) -> None:
         """Fit the centring of pictures to typical observations."""

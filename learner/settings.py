@@ -32,7 +32,7 @@ class LearnerSettings(Section):
     loss: Literal["huber", "squared", "hl-gauss", "c51", "quantile"] = "huber"
     """huber, squared, hl-gauss (the mean, in bins), or c51 or quantile (the whole distribution)."""
     normalise: bool = False
-    """PopArt: learn values in units that follow the returns. Not for linear, hl-gauss or c51."""
+    """PopArt: learn values in units that follow the returns. For huber and squared, not linear."""
     bins: int = Field(51, ge=2, le=1024)
     """Bins of hl-gauss and c51, or the number of quantiles."""
     max_value: float = Field(10.0, gt=0)

@@ -120,7 +120,7 @@ class NetworkSpec:
             noisy=settings.noisy,
             bin_growth=settings.bin_growth,
             elu_alpha=settings.elu_alpha,
-            normalised=settings.normalise and bool(shape.dense) and head != "histogram",
+            normalised=settings.normalise and bool(shape.dense) and not head,
             encoding=encoding,
             encoder=encoder,
         )

@@ -2,12 +2,15 @@
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import psutil
+
+from actors.envs.gymenv import is_in_environment
 
 TOLLS = np.random.default_rng(1).integers(10, size=(12, 3))
 
@@ -25,7 +28,8 @@ class Tolls(gym.Env):
         return 0, {}
 
     def step(self, action):
-        self.on_step()
+        if is_in_environment(sys._getframe()):  # so not in the probe
+            self.on_step()
         reward, self.time = float(TOLLS[self.time, action]), self.time + 1
         return self.time % 4, reward, self.time == len(TOLLS), False, {}
 

@@ -95,7 +95,7 @@ def resolve(
         preset = automatic
         chosen = [layers.read_preset(schema, preset)]
     if chosen and preset == automatic and env.is_slow and schema is Settings:
-        chosen.append(layers.read_preset(schema, "slow"))
+        chosen.append(layers.read_layer(schema, layers.PRESETS / "overlays/slow.yaml"))
     settings = _with_map(layers.validate(schema, [*earlier, *chosen, *asked]))
     settings = settings.model_copy(update={"env": env.name})
     if env.kind != "lake" and settings.lake.hole_penalty:

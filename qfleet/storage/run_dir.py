@@ -77,7 +77,7 @@ class RunDir:
             return None
         try:
             return Result.from_json(self.path, read_json(self.summary))
-        except (KeyError, TypeError) as error:
+        except (AttributeError, KeyError, TypeError) as error:
             raise QfleetError(f"{self.summary} is damaged ({error!r}).") from error
 
 

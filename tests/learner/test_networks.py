@@ -57,7 +57,7 @@ def test_the_fast_elu_equals_pytorchs():
 def test_the_first_layer_sees_motion_and_the_centred_frame():
     encoder, rng = QNetwork(spec_of()).encoder, np.random.default_rng(0)
     obs = torch.from_numpy(rng.integers(256, size=(3, 4, 84, 84), dtype=np.uint8))
-    encoders.calibrate(encoder, obs[:, 0], motion_gain=4)
+    encoders.calibrate(encoder, obs[:, :1], motion_gain=4)
     pixels, first = obs.float(), encoder[1]
     still = pixels[:, 3:] - torch.from_numpy(np.median(pixels[:, 0].numpy(), axis=0))
     seen = torch.cat([(pixels[:, :3] - pixels[:, 1:]) / 8, still / 32], dim=1)
@@ -70,7 +70,7 @@ def check_against_plain_convolutions(name, obs):
     torch.manual_seed(0)
     network, obs = QNetwork(spec_of(network=name)), torch.from_numpy(obs)
     encoder, flatten = network.encoder, network.dense[0]
-    encoders.calibrate(encoder, obs[:, 0], motion_gain=4)
+    encoders.calibrate(encoder, obs[:, :1], motion_gain=4)
     ours, plain = encoder(obs), flatten(torch.nn.Sequential(*encoder)(obs))
     torch.testing.assert_close(flatten(ours), plain, atol=1e-4, rtol=1e-4)
     mix, parameters = torch.randn_like(plain), list(encoder.parameters())

@@ -275,7 +275,7 @@ def test_a_users_exception_is_shown_with_its_own_traceback(command):
     ("flags", "message"),
     [
         ("awkward_envs:Lever-v0 --observation pixels", "it renders nothing"),
-        ("awkward_envs:FloatScreen-v0 --observation pixels", "renders float32"),
+        ("awkward_envs:TextScreen-v0 --observation pixels", "has no pixels"),
     ],
 )
 def test_pixels_that_are_not_there_are_named(flags, message, command):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -93,7 +94,7 @@ class Life(RuleBasedStateMachine):
                 assert summary(self.run)["status"] == "unfinished" or summary(self.run)["eval"]
             return None
         self.seen.add(result.status)
-        assert result.to_json() | {"eval": None} == summary(self.run) | {"eval": None}
+        assert json.loads(json.dumps(result.to_json())) == summary(self.run)
         latest, best = qfleet.load(self.run, latest=True), qfleet.load(self.run)
         assert result.steps == latest.steps == self.saved()
         assert result.best_steps == best.steps

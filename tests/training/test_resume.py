@@ -37,7 +37,11 @@ def newest(run="run"):
 
 
 @pytest.mark.parametrize(
-    ("env", "more"), [("CartPole", {}), ("Pong", {"step_limit": 30, "actor": {"envs": 2}})]
+    ("env", "more"),
+    [
+        ("CartPole", {"learner": {"batch_size": 64}}),
+        ("Pong", {"step_limit": 30, "actor": {"envs": 2}}),
+    ],
 )
 def test_a_seed_gives_the_same_bits_with_several_actors(env, more):
     files = []

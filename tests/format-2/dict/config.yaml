@@ -15,7 +15,7 @@ lake:
 eval:
   episodes: 10
   seconds: null
-  period: 10000
+  period: 50000
   share: 0.1
 observation: null
 frame_stack: 2
@@ -26,13 +26,13 @@ deterministic: true
 checkpoint_seconds: 30.0
 hang_seconds: 60.0
 actor:
-  envs: 8
+  envs: 16
   chunk_steps: 32
   epsilon_start: 1.0
   epsilon_end: 0.03
   epsilon_steps: 15000
   epsilon_ladder: false
-  epsilon_hold: 100
+  epsilon_hold: 20
   temperature: 0.0
   temperature_steps: 300000
   priorities: false
@@ -42,15 +42,16 @@ replay:
   capacity: 200000
   memory_gb: null
   warmup: 200
-  ratio: 32.0
+  ratio: 8.0
   slack: 256
-  n_step: 4
-  priority_alpha: 0.0
+  n_step: 3
+  priority_alpha: 0.5
   priority_beta: 0.4
 learner:
   network: mlp
   hidden: 8
-  layer_norm: false
+  layer_norm: true
+  elu_alpha: 0.2
   dueling: true
   noisy: false
   centre: false
@@ -61,17 +62,17 @@ learner:
   bins: 51
   max_value: 220.0
   bin_growth: 1.0
-  gamma: 0.995
-  double: true
+  gamma: 0.99
+  double: false
   munchausen: 0.0
   temperature: 0.03
-  target_period: 10
+  target_period: 50
   batch_size: 32
-  lr: 0.002
-  lr_half_life: 5000
+  lr: 0.001
+  lr_half_life: 20000
   adam_eps: 1.0e-08
   average: 50
-  publish_period: 8
+  publish_period: 16
   precision: auto
   threads: null
   table_gb: null

@@ -30,7 +30,7 @@ actor:
   chunk_steps: 64
   epsilon_start: 1.0
   epsilon_end: 0.2
-  epsilon_steps: 60000
+  epsilon_steps: 30000
   epsilon_ladder: false
   epsilon_hold: 1
   temperature: 0.0
@@ -50,8 +50,9 @@ replay:
 learner:
   network: mlp
   hidden: 8
-  layer_norm: false
-  dueling: false
+  layer_norm: true
+  elu_alpha: 1.0
+  dueling: true
   noisy: false
   centre: false
   motion_gain: 4.0
