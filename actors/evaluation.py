@@ -72,7 +72,9 @@ class EvalRunner:
     ) -> None:
         """`seed` and an episode's number give its start. `share` narrows the batch, and
         `step_limit` may be lower than the environment's."""
-        self._step_limit = step_limit
+        self._step_limit, spec = step_limit, self._spec
+        # Atari's limit counts no-ops too. Another environment may truncate for reasons of its own.
+        self._capped_from = 0 if spec.kind == "atari" else step_limit or spec.step_limit or 0
         self._q_function, self._seed, self._rng = q_function, seed, np.random.default_rng(seed)
         self._waiting, self._playing = deque(numbers), {}
         self._width = min(len(self._waiting), max(int(self._most * share), 1))
@@ -105,7 +107,7 @@ class EvalRunner:
             playing.episode_return += step.reward.item()
             playing.length += 1
             if step.terminated[0] or step.truncated[0] or playing.length == self._step_limit:
-                capped = not step.terminated[0]
+                capped = not step.terminated[0] and playing.length >= self._capped_from
                 ended.append(
                     EvalEpisode(playing.number, playing.episode_return, playing.length, capped)
                 )

@@ -1,13 +1,16 @@
-# The default for environments that show small grids. An update costs more than for numbers.
+# The default for environments that show small grids. An update costs more than for numbers, and
+# a grid is often a partial view, which longer returns cope with better.
 preset: vector
 eval:
   period: 50_000
 actor:
   envs: 16
+  epsilon_end: 0.1
+  epsilon_hold: 1
 replay:
   capacity: 200_000
   ratio: 8
-  priority_alpha: 0.5
+  n_step: 5
 learner:
   double: false
   gamma: 0.99

@@ -138,6 +138,11 @@ def _kernel(convolution: nn.Conv2d) -> Tensor:
     return convolution.mixed() if isinstance(convolution, MixingConv2d) else convolution.weight
 
 
+def elu(alpha: float) -> nn.Module:
+    """With a slope of 1 at 0 for any alpha (Barron 2017)."""
+    return nn.ELU() if alpha == 1 else nn.CELU(alpha)
+
+
 def flatten(x: Tensor) -> Tensor:
     """In memory order, which costs no copy."""
     return (x.permute(0, 2, 3, 1) if x.ndim == 4 else x).flatten(1)

@@ -48,8 +48,7 @@ class QNetwork(nn.Module):
             norm = [nn.LayerNorm(units)] if spec.layer_norm else []
             if norm and spec.pixels:
                 nn.init.constant_(norm[0].bias, _NORM_BIAS)
-            elu = nn.ELU() if spec.elu_alpha == 1 else nn.CELU(spec.elu_alpha)
-            self.dense.extend([self._linear(width, units), *norm, elu])
+            self.dense.extend([self._linear(width, units), *norm, encoders.elu(spec.elu_alpha)])
             width = units
         self.head = self._linear(width, (spec.actions + spec.dueling) * spec.bins)
 

@@ -37,11 +37,12 @@ def _ends(parts: tuple[Part, ...], start: int = 0) -> list[int]:
 class _GridEncoder(nn.Module):
     """One convolution at the grid's own size, as for MinAtar (Young and Tian 2019)."""
 
-    def __init__(self, part: Part, stack: int) -> None:
+    def __init__(self, part: Part, stack: int, elu_alpha: float) -> None:
         super().__init__()
         self._shape = part.channels, *part.sides
         self.standardise = Standardise([True] * part.channels)
         self.convolution = nn.Conv2d(stack * part.channels, GRID_FILTERS, 3)
+        self.elu = encoders.elu(elu_alpha)
 
     def cells(self, floats: Tensor) -> Tensor:
         """[B, stack, floats] to [B, stack, height, width, channels]."""
@@ -49,7 +50,7 @@ class _GridEncoder(nn.Module):
 
     def forward(self, floats: Tensor) -> Tensor:
         planes = self.standardise(self.cells(floats)).permute(0, 1, 4, 2, 3).flatten(1, 2)
-        return nn.functional.elu(self.convolution(planes))
+        return self.elu(self.convolution(planes))
 
 
 class PartsEncoder(nn.Module):
@@ -59,7 +60,9 @@ class PartsEncoder(nn.Module):
         self.pictures = nn.ModuleList(
             encoders.for_pictures(spec, stack * part.channels) for part in encoding.pictures
         )
-        self.grids = nn.ModuleList(_GridEncoder(part, stack) for part in encoding.grids)
+        self.grids = nn.ModuleList(
+            _GridEncoder(part, stack, spec.elu_alpha) for part in encoding.grids
+        )
         self._grid_ends = _ends(encoding.grids, encoding.feature_width)
         scaled = [part.kind == "numbers" for part in encoding.features for _ in range(part.width)]
         self.standardise = Standardise(scaled) if any(scaled) else None

@@ -18,7 +18,7 @@ class LearnerSettings(Section):
     layer_norm: bool = False
     """Normalise each dense layer before its ELU."""
     elu_alpha: float = Field(1.0, gt=0, le=1)
-    """The dense layers' ELU is alpha (exp(x / alpha) - 1) below 0. A lower alpha is sharper."""
+    """After dense layers and grids, ELU is alpha (exp(x / alpha) - 1) below 0. Lower is sharper."""
     dueling: bool = False
     """Split Q into a state's value and each action's advantage."""
     noisy: bool = False

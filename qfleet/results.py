@@ -125,4 +125,6 @@ class Result:
 def number(value: float) -> str:
     """A score with as many decimals as its size deserves."""
     size = abs(value)
+    if 0 < size < 0.1:
+        return f"{value:.3g}"
     return f"{value:,.{0 if size >= 1000 else 1 if size >= 10 else 2 if size > 1 else 3}f}"

@@ -29,10 +29,10 @@ actor:
   envs: 16
   chunk_steps: 32
   epsilon_start: 1.0
-  epsilon_end: 0.03
+  epsilon_end: 0.1
   epsilon_steps: 15000
   epsilon_ladder: false
-  epsilon_hold: 20
+  epsilon_hold: 1
   temperature: 0.0
   temperature_steps: 300000
   priorities: false
@@ -44,7 +44,7 @@ replay:
   warmup: 200
   ratio: 8.0
   slack: 256
-  n_step: 3
+  n_step: 5
   priority_alpha: 0.5
   priority_beta: 0.4
 learner:
