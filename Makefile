@@ -8,6 +8,7 @@ run: setup
 	@$(BIN)/python launch.py $(ARGS)
 
 test: lint
+	@$(BIN)/python -m compileall -q qfleet actors learner replay
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: setup

@@ -96,14 +96,6 @@ class Fragile(Lever):
         return len(list(Path().glob(f"{role}-*")))
 
 
-class Remote(Lever):
-    """A simulator that is waited for, and uses no processor time."""
-
-    def step(self, action):
-        time.sleep(0.001)
-        return super().step(action)
-
-
 class Hall(gym.Env):
     """Many states, with their transitions in `P`. Action 1 walks on and pays 1, for five steps."""
 
@@ -139,7 +131,7 @@ class Mislabelled(Tolls):
     P = [None] * 4
 
 
-for kind in (Tolls, Raffle, Lever, Fragile, Remote, Mislabelled):
+for kind in (Tolls, Raffle, Lever, Fragile, Mislabelled):
     gym.register(f"{kind.__name__}-v0", kind)
 gym.register("Hall-v0", Hall, max_episode_steps=5)
 gym.register("FloatScreen-v0", Lever, kwargs={"screen": np.full((64, 64, 3), 0.5, np.float32)})

@@ -53,7 +53,8 @@ def test_an_install_trains_beside_a_users_own_modules(source, tmp_path):
     shutil.copy(ROOT / "tests/scripted.py", "mine/mymodule.py")
     options = {"cwd": "mine", "env": {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}}
     command = tmp_path / "env/bin/qfleet"
-    run(command, "--env", "mymodule:Bandit-v0", "--steps", 8000, "--run-dir", "run", **options)
+    flags = ["--steps", 3000, "--run-dir", "run", *["--deterministic"] * (source == "git")]
+    run(command, "--env", "mymodule:Bandit-v0", *flags, **options)
     assert summary("mine/run")["eval"]["mean"] == 1
     assert "1.000" in run(command, "eval", "run", **options)
     run(command, "report", "run", "--out", "report.html", **options)

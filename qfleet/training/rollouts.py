@@ -46,7 +46,8 @@ class Rollouts:
                 while len(played) < len(numbers):
                     shift = self._work()
                     played |= {episode.number: episode for episode in shift.episodes}
-                    if self._shows_progress and (seconds := time.monotonic() - started) > _NOTICED:
+                    seconds = time.monotonic() - started
+                    if self._shows_progress and seconds > _NOTICED and shift.longest:
                         self._display.waiting(
                             f"Evaluating for {clock(seconds)}: {len(played):,} of {len(numbers):,} "
                             f"episodes are over, and the longest is at step {shift.longest:,} of "

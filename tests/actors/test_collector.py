@@ -21,6 +21,7 @@ def collect(env, steps, **values):
     """The stored transitions as (obs, reward, discount, next obs), in order, and the episodes."""
     values["replay"] = {"warmup": 0, "priority_alpha": 0, "ratio": 1} | values.get("replay", {})
     values["actor"] = {"envs": 1, "chunk_steps": 7} | values.get("actor", {})
+    values["learner"] = {"gamma": 0.99} | values.get("learner", {})
     plan = plan_for(env, **values)
     collector, store = Collector(plan.collector, 0, 1), plan.store_maker(1e9, 1)()
     buffer, episodes = store._buffer, []

@@ -47,14 +47,15 @@ def gauge(prize=1.0, scale=1.0, shift=0.0):
     "units", [{"prize": 1e6}, {"prize": 1e-6}, {"scale": 1e-5}, {"scale": 50, "shift": 1.7e9}]
 )
 def test_units_change_no_q_value(units):
-    """Every action is random, so that both runs see the same steps."""
+    """Actions and samples are uniform, so that no rounding changes what a run sees."""
+    uniform = {"actor.epsilon_end": 1, "replay.priority_alpha": 0}
     probes, values = np.array([[0, 0.3, 1], [1, -1, 1], [2, 0, 1]]), []
     for each in ({}, units):
-        policy = qfleet.load(train(gauge(**each), **{"actor.epsilon_end": 1}).run_dir)
+        policy = qfleet.load(train(gauge(**each), 600, **uniform).run_dir)
         q_values = policy.q_values(probes * each.get("scale", 1) + each.get("shift", 0))
         values.append(q_values / each.get("prize", 1))
     np.testing.assert_allclose(values[0], np.eye(3), atol=0.15)
-    np.testing.assert_allclose(values[1], values[0], atol=0.01)
+    np.testing.assert_allclose(values[1], values[0], atol=0.002)
 
 
 def test_a_large_reward_that_comes_late_is_learned():

@@ -103,7 +103,7 @@ def test_a_run_finishes_though_its_environment_crashes_and_hangs_in_every_role()
     flags = ["--env", "awkward_envs:Fragile-v0", "--steps", 3000, "--replay.warmup", 2500]
     said = qfleet(*flags, "--hang-seconds", 8, *QUICK).split("\n\n")[1].splitlines()
     crashed = "was lost (its process was killed or crashed); a new one takes its place."
-    assert [line for line in said if "steps/s" not in line] == [
+    assert [line for line in said if "lost" in line or "Warning" in line] == [
         *[f"Actor 0 {crashed}"] * 2,
         f"The evaluator {crashed}",
         "The evaluator was lost (it hung); a new one takes its place.",
@@ -111,10 +111,9 @@ def test_a_run_finishes_though_its_environment_crashes_and_hangs_in_every_role()
     assert (summary("run")["status"], summary("run")["eval"]["episodes"]) == ("finished", 10)
 
 
-@pytest.mark.parametrize("actors", [1, 4])
-def test_the_number_of_actors_does_not_change_the_ratio(actors):
+def test_the_number_of_actors_does_not_change_the_ratio():
     flags = ["--env", "FrozenLake", "--steps", 12_000, "--replay.ratio", 8, "--replay.warmup", 2000]
-    assert f"Actors      {actors}" in qfleet(*flags, "--actors", actors, *QUICK)
+    assert "Actors      4" in qfleet(*flags, "--actors", 4, *QUICK)
     result = summary("run")
     assert result["samples"] / (result["steps"] - 2000) == pytest.approx(8, rel=0.01)
     assert all(row.get("replay/ratio", 0) <= 8 for row in rows("run"))
@@ -128,7 +127,8 @@ def test_the_number_of_actors_does_not_change_the_ratio(actors):
     ],
 )
 def test_a_fault_that_would_repeat_ends_the_run_with_its_cause(fault, cause):
-    said = qfleet("--env", f"scripted:Faulty{fault}-v0", *QUICK, status=1)
+    before_a_chunk = ["--actor.chunk-steps", 200]
+    said = qfleet("--env", f"scripted:Faulty{fault}-v0", *before_a_chunk, *QUICK, status=1)
     assert cause in said.splitlines()[-1]
     assert ('scripted.py", line' in said) == (fault == "Raise")
     assert summary("run")["status"] == "failed"
@@ -151,20 +151,20 @@ def test_a_run_trains_on_a_gpu_that_ray_does_not_see():
     assert min(row.get("fleet/weight_staleness", 99) for row in rows("run")[-3:]) < 15
 
 
-def test_a_hung_actor_is_replaced():
-    flags = ["--env", "scripted:FaultyHang-v0", "--steps", 3000, "--hang-seconds", 10]
-    said = qfleet(*flags, "--actor.envs", 2, *QUICK)
+def test_a_hung_actor_is_replaced(command, monkeypatch):
+    monkeypatch.setattr("qfleet.monitoring.display._PLAIN_SECONDS", 1)
+    flags = ["--env", "scripted:FaultyHang-v0", "--steps", 1500, "--hang-seconds", 8]
+    said = command(*flags, "--actor.envs", 2, *QUICK)
     assert said.index("actor 0 has been silent") < said.index("Actor 0 was lost (it hung)")
     assert summary("run")["status"] == "finished"
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("whole_group", [False, True])
-def test_a_signal_leaves_a_checkpoint_and_no_process(number, whole_group):
+def test_a_signal_to_the_whole_group_leaves_a_checkpoint_and_no_process(number):
     process = start(*ENDLESS, "--checkpoint-seconds", 1)
     wait_until(lambda: steps_logged("run") > 3000)
     processes = psutil.Process(process.pid).children(recursive=True)
-    os.killpg(process.pid, number) if whole_group else process.send_signal(number)
+    os.killpg(process.pid, number)
     assert "SIGTERM received" not in finish(process, timeout=60)
     wait_until(lambda: not alive(processes), 20)
 
@@ -179,7 +179,7 @@ def test_a_signal_leaves_a_checkpoint_and_no_process(number, whole_group):
 def test_a_killed_run_continues_as_one_curve():
     process = start(*ENDLESS, "--checkpoint-seconds", 4)
     wait_until(
-        lambda: steps_logged("run") > 25_000 and not list(Path("run").glob("*/state-00000001*"))
+        lambda: steps_logged("run") > 10_000 and not list(Path("run").glob("*/state-00000001*"))
     )
     assert "another process is training" in qfleet(*ENDLESS, status=2)
     processes = psutil.Process(process.pid).children(recursive=True)

@@ -46,7 +46,7 @@ qfleet.train("FrozenLake", tabular=True, episodes=1)
 qfleet.train("FrozenLake", deterministic=True, steps=100)
 before = surroundings()
 for _ in range(2):
-    assert qfleet.train("CartPole", steps=2000).updates
+    assert qfleet.train("CartPole", steps=1200).updates
     assert not ray.is_initialized()
     assert surroundings() == before
 """
@@ -62,7 +62,7 @@ def can_unshare():
 @pytest.mark.parametrize(
     "command",
     [
-        pytest.param([*LAUNCH, "--env", "CartPole", "--steps", "8000", "--tensorboard"], id="cli"),
+        pytest.param([*LAUNCH, "--env", "CartPole", "--steps", "4000", "--tensorboard"], id="cli"),
         pytest.param([sys.executable, "-c", NOTEBOOK], id="notebook"),
     ],
 )

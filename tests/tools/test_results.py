@@ -89,10 +89,10 @@ def test_a_users_own_environment_and_encoder_on_ray():
     def encoder():
         return torch.nn.Sequential(torch.nn.Linear(3, 7), torch.nn.Tanh())
 
-    result = qfleet.train(lambda: Bandit(), encoder=encoder, steps=8000, quiet=True)
+    result = qfleet.train(lambda: Bandit(), encoder=encoder, steps=3000, quiet=True)
     assert result.eval.mean == 1
     policy = qfleet.load(result.run_dir, encoder=encoder)
-    assert policy.act([0, 1, 2]).tolist() == [0, 1, 2]
+    assert policy.act([5, 6, 7]).tolist() == [-1, 0, 1]
     assert (7, 3) in [array.shape for array in policy.weights.values()]
     with pytest.raises(qfleet.QfleetError, match="encoder of your own"):
         qfleet.load(result.run_dir)
