@@ -11,11 +11,12 @@ from actors.envs.batch import Step
 from actors.envs.rewards import RewardTransform
 from actors.envs.spec import EnvError, EnvSpec
 from actors.envs.vector import draw_seed, make_envs
+from actors.episodes import EpisodeCounter
 from actors.exploration import Explorer, epsilon, temperature
 from actors.settings import ActorSettings
 from learner.hardware import use_threads
 from learner.spec import NetworkSpec, Weights
-from replay.chunk import Chunk, Episode
+from replay.chunk import Chunk
 from replay.writer import ChunkWriter, WriterConfig
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class Collector:
         self._explorer = Explorer(plan.settings, self._envs.spaces.actions, self._rng)
         obs_spec, writer = self._envs.spaces.obs_spec, plan.writer.shared_by(actors)
         self._writer = ChunkWriter(obs_spec, writer, self._obs[:, -1])
-        self._episodes = _EpisodeCounter(plan.settings.envs)
+        self._episodes = EpisodeCounter(plan.settings.envs, plan.env.info_keys)
         self._stats = ActorStats(epsilon=epsilon(plan.settings, steps, index, actors))
         self._encoding, self.version = plan.env.encoding, 0
         self._unit = 0.0  # of the Q-values; 0 until they tell actions apart
@@ -102,7 +103,7 @@ class Collector:
         step = self._envs.receive()
         self._check(step)
         self._obs, ended = step.obs, step.terminated | step.truncated
-        self._episodes.add(step.reward, ended)
+        self._episodes.add(step.reward, ended, step.info)
         self._stats.rewarded |= bool(step.reward.any())
 
         reward = self._plan.reward_transform(step.reward, step.terminated)
@@ -115,28 +116,3 @@ class Collector:
         for what, values in (("a reward", step.reward), ("an observation", obs)):
             if values.dtype.kind == "f" and not np.isfinite(values).all():
                 raise EnvError(f"{self._plan.env.name} gave {what} that is not finite")
-
-
-class _EpisodeCounter:
-    """Keeps each episode until the chunk with its last transition leaves."""
-
-    def __init__(self, envs: int) -> None:
-        self._returns, self._lengths = np.zeros(envs), np.zeros(envs, np.int64)
-        self._ended: list[Episode] = []
-        self._transitions = 0  # played, and in no chunk yet
-
-    def add(self, rewards: np.ndarray, ended: np.ndarray) -> None:
-        self._returns += rewards
-        self._lengths += 1
-        for env in np.flatnonzero(ended):
-            end = self._transitions + int(np.count_nonzero(self._lengths[: env + 1]))
-            self._ended.append(Episode(float(self._returns[env]), int(self._lengths[env]), end))
-            self._returns[env], self._lengths[env] = 0, -1  # the resetting step is not counted
-        self._transitions += int(np.count_nonzero(self._lengths))
-
-    def take(self, transitions: int) -> tuple[Episode, ...]:
-        taken = tuple(episode for episode in self._ended if episode.end <= transitions)
-        later = self._ended[len(taken) :]
-        self._ended = [episode._replace(end=episode.end - transitions) for episode in later]
-        self._transitions -= transitions
-        return taken

@@ -14,8 +14,7 @@ import numpy as np
 import psutil
 
 from learner.hardware import has_bf16
-from qfleet.doctor.examination import processor
-from qfleet.planning.machine import Machine
+from qfleet.planning.machine import Machine, processor
 from qfleet.storage.run_dir import RunDir
 
 T = TypeVar("T")

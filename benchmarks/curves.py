@@ -10,8 +10,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from qfleet.report.charts import band, style_curves
-from qfleet.report.records import RunRecord, read_runs
+from qfleet.reports.charts import band, style_curves
+from qfleet.reports.records import RunRecord, read_runs
 
 _ACROSS = 3
 

@@ -43,7 +43,7 @@ def main() -> None:
         )
         for option in _OPTIONS
     }
-    plans |= {f"--config {name}": plan_of(shared, name) for name in ("atari", "rainbow")}
+    plans |= {f"--config {name}": plan_of(shared, name) for name in ("atari", "rainbow-fast")}
     chunks = play(plans["none"])
     benches = {name: bench_of(plan, chunks) for name, plan in plans.items()}
     times: dict[str, list[float]] = {name: [] for name in benches}

@@ -31,6 +31,7 @@ def ours(options: argparse.Namespace, folder: Path) -> Measured:
         "replay.ratio": work.RATIO,
         "replay.warmup": work.WARMUP,
         "replay.capacity": work.CAPACITY,
+        "learner.optimiser": "adam",
         "learner.lr": work.LR,
         "learner.batch-size": options.batch_size,
         "learner.target-period": work.TARGET_UPDATES,

@@ -20,9 +20,11 @@ learner:
   network: nature
   dueling: true
   double: true
-  loss: squared
+  loss: squared  # the paper's has a factor of 1/2, so epsilon is 4 times its own, and the norm twice
   batch_size: 512
+  optimiser: rmsprop
   lr: 6.25e-5
-  adam_eps: 1.5e-7
+  adam_eps: 6e-7
+  max_grad_norm: 80
   target_period: 2500
   publish_period: 8

@@ -12,5 +12,7 @@ learner:
   network: dqn2013
   loss: squared
   batch_size: 32
-  lr: 1e-4
+  optimiser: rmsprop
+  lr: 2.5e-4  # the paper gives none, so these two are those of 2015
+  adam_eps: 9.765625e-6
   target_period: 1

@@ -1,4 +1,5 @@
-# Mnih et al. 2015, "Human-level control through deep reinforcement learning".
+# Mnih et al. 2015, "Human-level control through deep reinforcement learning", with the numbers of
+# DeepMind's DQN Zoo.
 steps: 50_000_000
 eval:
   period: 250_000
@@ -14,6 +15,7 @@ learner:
   network: nature
   loss: huber
   batch_size: 32
-  lr: 6.25e-5
-  adam_eps: 1.5e-4
+  optimiser: rmsprop
+  lr: 2.5e-4
+  adam_eps: 9.765625e-6  # 0.01 / 32², since the loss is the batch's mean and not its sum
   target_period: 2500

@@ -1,11 +1,13 @@
 """What turns an observation into features. Raw pixels go in: all scaling is inside."""
 
+import inspect
 import itertools
 from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
+from learner import own_code
 from learner.accel import sparse
 from learner.accel.elu import Elu
 from learner.accel.threads import UsesLinear
@@ -148,16 +150,26 @@ def flatten(x: Tensor) -> Tensor:
     return (x.permute(0, 2, 3, 1) if x.ndim == 4 else x).flatten(1)
 
 
+def own(name: str, shape: list[int]) -> nn.Module:
+    """A user's encoder. Its maker is told the shape of one input, if it has a `shape`."""
+    make = own_code.load(name)
+    asks = "shape" in inspect.signature(make).parameters
+    made = make(shape=tuple(shape)) if asks else make()
+    if not isinstance(made, nn.Module):
+        raise TypeError(f"it returns {type(made).__name__}, not a torch.nn.Module")
+    return made
+
+
 def for_plain_frames(spec: NetworkSpec) -> Encoder:
     if spec.pixels:
         return for_pictures(spec, spec.obs_shape[0])
-    return Encoder(spec.encoder()) if spec.encoder else Encoder()
+    return Encoder(own(spec.encoder, spec.obs_shape)) if spec.encoder else Encoder()
 
 
 def for_pictures(spec: NetworkSpec, channels: int) -> Encoder:
     centre = Centre(channels, SIZE, SIZE)
     if spec.encoder:
-        return Encoder(centre, Scale(), spec.encoder())
+        return Encoder(centre, Scale(), own(spec.encoder, [channels, SIZE, SIZE]))
     if spec.named:
         return Encoder(centre, *ENCODERS[spec.named](channels))
     stages: list[tuple[nn.Conv2d, nn.Module]] = []

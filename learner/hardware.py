@@ -4,7 +4,6 @@ import contextlib
 import math
 import os
 from collections.abc import Iterator
-from unittest import mock
 
 
 class DeviceError(Exception):
@@ -38,6 +37,8 @@ def using_threads(count: int) -> Iterator[None]:
 @contextlib.contextmanager
 def deterministic_kernels() -> Iterator[None]:
     """A GPU's fastest kernels add their terms in any order."""
+    from unittest import mock
+
     import torch
 
     before = torch.are_deterministic_algorithms_enabled(), torch.backends.cudnn.benchmark

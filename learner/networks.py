@@ -29,6 +29,10 @@ class Flatten(nn.Module):
         return encoders.flatten(x)
 
 
+def _through(layer: nn.Module, x: Tensor, noise: Tensor | None) -> Tensor:
+    return layer(x, noise) if isinstance(layer, NoisyLinear) else layer(x)
+
+
 class QNetwork(nn.Module):
     support: Tensor
 
@@ -65,23 +69,28 @@ class QNetwork(nn.Module):
         self.noise_size = layer.end
         return layer
 
-    def outputs(
+    def features(
         self, obs: Tensor | Unpacked, noise: Tensor | None = None, shifts: Tensor | None = None
     ) -> Tensor:
-        """[B, actions, bins]: a Q-value, the logits of a histogram, or quantiles.
+        """What the head gets, float32 [B, units].
 
         `noise` [1 or B, noise_size] is for noisy layers, and `shifts` [B, 2] move the images.
         """
-
-        def through(layer: nn.Module, x: Tensor) -> Tensor:
-            return layer(x, noise) if isinstance(layer, NoisyLinear) else layer(x)
-
         features = self.encoder(obs, shifts)
         for layer in self.dense:
-            features = through(layer, features)
+            features = _through(layer, features, noise)
+        return features.float()
+
+    def outputs(
+        self, obs: Tensor | Unpacked, noise: Tensor | None = None, shifts: Tensor | None = None
+    ) -> Tensor:
+        """[B, actions, bins]: a Q-value, the logits of a histogram, or quantiles."""
+        return self.outputs_of(self.features(obs, noise, shifts), noise)
+
+    def outputs_of(self, features: Tensor, noise: Tensor | None = None) -> Tensor:
         # The gaps between actions are too fine for bf16.
         with torch.autocast(features.device.type, enabled=False):
-            out = torch.unflatten(through(self.head, features.float()), 1, (-1, self.spec.bins))
+            out = torch.unflatten(_through(self.head, features, noise), 1, (-1, self.spec.bins))
         if self.spec.dueling:  # Wang et al. 2016, equation 9
             value, advantage = out[:, :1], out[:, 1:]
             out = advantage + (value - advantage.mean(dim=1, keepdim=True))
@@ -130,10 +139,18 @@ class QNetwork(nn.Module):
             encoders.calibrate(self.encoder, obs[:, -1:], motion_gain)
 
     def weights(self) -> Weights:
-        return {name: to_numpy(tensor) for name, tensor in self.state_dict().items()}
+        return weights_of(self)
 
     def load(self, weights: Weights) -> None:
-        self.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        load_weights(self, weights)
+
+
+def weights_of(module: nn.Module) -> Weights:
+    return {name: to_numpy(tensor) for name, tensor in module.state_dict().items()}
+
+
+def load_weights(module: nn.Module, weights: Weights) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
 
 
 def to_numpy(tensor: Tensor) -> np.ndarray:

@@ -66,7 +66,8 @@ class PartsEncoder(nn.Module):
         self._grid_ends = _ends(encoding.grids, encoding.feature_width)
         scaled = [part.kind == "numbers" for part in encoding.features for _ in range(part.width)]
         self.standardise = Standardise(scaled) if any(scaled) else None
-        self.custom = spec.encoder() if spec.encoder else None
+        width = stack * encoding.feature_width
+        self.custom = encoders.own(spec.encoder, [width]) if spec.encoder else None
 
     def forward(self, obs: Tensor | Unpacked, shifts: Tensor | None = None) -> Tensor:
         pictures, floats = unpack(self._encoding, obs)

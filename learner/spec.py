@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from learner.encoding import Encoding
-from learner.settings import HEADS, LearnerSettings
+from learner.settings import LearnerSettings
 
 Weights = dict[str, np.ndarray]
 QFunction = Callable[[np.ndarray], np.ndarray]  # from a batch of observations to [B, actions]
 
 ILLEGAL = -1e30  # the Q-value of a masked action, where -inf would turn a product into NaN
 GRID_FILTERS = 16
+_ROUNDING = 1e-3
 
 
 def part_of(state: Weights, prefix: str) -> Weights:
@@ -28,6 +29,11 @@ def part_of(state: Weights, prefix: str) -> Weights:
 def table_weights(q_values: np.ndarray) -> Weights:
     """A table [states, actions] as the network that equals it on one-hot states."""
     return {"head.weight": np.ascontiguousarray(q_values.T, np.float32)}
+
+
+def has_policy(state: Weights) -> bool:
+    """Whether a trainer's state is worth acting with: it was trained, here or in another run."""
+    return bool(state["updates"]) or "pretrained" in state
 
 
 def policy_weights(state: Weights) -> Weights:
@@ -76,7 +82,9 @@ class NetworkSpec:
     elu_alpha: float = 1.0
     normalised: bool = False  # whether the head learns in units of its own
     encoding: Encoding | None = None  # None: a stack of grayscale pictures, or a row of features
-    encoder: Callable[[], Any] | None = field(default=None, compare=False)
+    # Of a user's encoder: its name as a setting, and numbers that tell what it computes.
+    encoder: str | None = field(default=None, compare=False)
+    signature: list[float] | None = field(default=None, compare=False)
 
     @property
     def pixels(self) -> bool:
@@ -93,6 +101,13 @@ class NetworkSpec:
         is_row = self.encoding is None or (self.states and self.encoding.stack == 1)
         return is_row and not (self.pixels or self.dense or extras)
 
+    def has_encoder_of(self, other: Self) -> bool:
+        """Policies of format 1 have no signature, and can only be taken at their user's word."""
+        if not (self.signature and other.signature):
+            return True
+        gap = np.linalg.norm(np.subtract(self.signature, other.signature))
+        return bool(gap <= _ROUNDING * np.linalg.norm(self.signature))
+
     @classmethod
     def build(
         cls,
@@ -100,10 +115,10 @@ class NetworkSpec:
         obs_shape: tuple[int, ...],
         actions: int,
         states: bool = False,
-        encoder: Callable[[], Any] | None = None,
         encoding: Encoding | None = None,
     ) -> Self:
-        shape, head = SHAPES.get(settings.network, _NAMED_SHAPE), HEADS.get(settings.loss)
+        shape, head = SHAPES.get(settings.network, _NAMED_SHAPE), settings.head_kind
+        encoder = settings.encoder
         return cls(
             list(obs_shape),
             actions,
@@ -111,7 +126,7 @@ class NetworkSpec:
             [settings.hidden or units for units in shape.dense],
             settings.layer_norm,
             settings.dueling,
-            settings.bins if head else 1,
+            1 if head == "value" else settings.bins,
             settings.max_value,
             states,
             custom=encoder is not None,
@@ -120,7 +135,7 @@ class NetworkSpec:
             noisy=settings.noisy,
             bin_growth=settings.bin_growth,
             elu_alpha=settings.elu_alpha,
-            normalised=settings.normalise and bool(shape.dense) and not head,
+            normalised=settings.normalise and bool(shape.dense) and head == "value",
             encoding=encoding,
             encoder=encoder,
         )

@@ -1,8 +1,10 @@
 """The learner role: holds the networks, and runs an update for each minibatch of a reply."""
 
+import contextlib
 import copy
 import statistics
 from collections import defaultdict, deque
+from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
 
@@ -13,14 +15,15 @@ from learner import hardware
 from learner.accel import transfers
 from learner.accel.graphs import Graphed
 from learner.accel.threads import Helpers
+from learner.auxiliary import AuxLoss
 from learner.frame_cache import FrameCache
-from learner.networks import QNetwork
+from learner.networks import QNetwork, load_weights, weights_of
 from learner.noisy import draw_noise
 from learner.normalisation import Standardise
 from learner.optimiser import Optimiser
 from learner.parts_encoder import PartsEncoder
 from learner.plan import TrainerPlan
-from learner.spec import Weights, part_of
+from learner.spec import Weights, has_policy, part_of
 from learner.stats import LearnerStats
 from learner.update import Batch, LossOutput, TargetOutputs, q_learning_loss, target_forward
 from replay.batch import Batches, PriorityUpdate
@@ -40,13 +43,8 @@ class Pending(NamedTuple):
 class Publication(NamedTuple):
     """The EMA's weights, on their way to the host."""
 
-    version: int  # the updates that they have had
+    version: int  # the updates that they have had; an actor's 0 means that it has none
     weights: transfers.Download
-
-
-def _rate(count: int, total: int, memory: int) -> float:
-    """Of an EMA that starts as a plain mean, for the last `count` of `total` updates."""
-    return count / min(total, memory)
 
 
 class Trainer:
@@ -56,10 +54,16 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(plan.seed)
             self.online = QNetwork(plan.network).to(self._device)
+            self.aux_loss = None
+            if settings.aux_loss:
+                self.aux_loss = AuxLoss(settings.aux_loss, self.online).to(self._device)
         self._statistics = [m for m in self.online.modules() if isinstance(m, Standardise)]
-        self.target = self._copy() if settings.target_period > 1 else self.online
+        self.target = self._copy() if settings.has_target_network else self.online
         self.ema = self._copy() if settings.average > 1 else self.online
-        self.optimiser = Optimiser(self.online, settings)
+        trained = dict(self.online.named_parameters())
+        trained |= dict(self.aux_loss.named_parameters("aux")) if self.aux_loss else {}
+        self.optimiser = Optimiser(trained, settings)
+        self._target_period = 1 if settings.target_tau else settings.target_period
         self._parameters: dict[QNetwork, list[torch.Tensor]] = {
             network: list(network.parameters()) for network in self._networks().values()
         }
@@ -67,13 +71,15 @@ class Trainer:
         suits_bf16 = plan.network.pixels and hardware.has_bf16(device)
         self._bf16 = settings.precision == "bf16" or (settings.precision == "auto" and suits_bf16)
         encoding = plan.network.encoding
-        self._reads_next_obs = settings.double or bool(encoding and encoding.mask)
+        masks = encoding and encoding.mask
+        self._reads_next_obs = settings.double or bool(masks or self.aux_loss)
         self._helpers = helpers
-        if helpers:
+        if helpers and not self.aux_loss:  # which may pass through a layer a second time
             helpers.attach(self.online)
         self._graph = Graphed(self._update) if settings.cuda_graph and device == "cuda" else None
         self.remark = "CUDA graph" if self._graph else ""
         self.updates = self.samples = self._published = 0
+        self._pretrained = False  # whether its first weights were another run's policy
         self._metrics: dict[str, list[float]] = defaultdict(list)
 
     def describe(self) -> str:
@@ -101,11 +107,12 @@ class Trainer:
             inputs["reward"] = scale.rewards(inputs["reward"], inputs["discount"])
 
         rows = zip(*inputs.values(), strict=True)
-        outputs = self._run([Batch(**dict(zip(inputs, row, strict=True))) for row in rows])
+        with self._seeded() if self._settings.own_code else contextlib.nullcontext():
+            outputs = self._run([Batch(**dict(zip(inputs, row, strict=True))) for row in rows])
         if scale:
             targets = torch.cat([each.targets for each in outputs])
             self._rescale(
-                *scale.following(targets, _rate(len(outputs), self.updates, _VALUE_UPDATES))
+                *scale.following(targets, self._rate(len(outputs), self.updates, _VALUE_UPDATES))
             )
         self.samples += batches.ids.size
         results = [torch.stack([each.priorities, *each.metrics.values()]) for each in outputs]
@@ -124,13 +131,24 @@ class Trainer:
     def _follow_observations(self, obs: torch.Tensor) -> None:
         """`obs` [K, B, S] are indices into the frame cache."""
         settings, encoder = self._settings, self.online.encoder
-        if not self.updates and settings.centre and self.online.spec.pixels:
+        if not (self.updates or self._pretrained) and settings.centre and self.online.spec.pixels:
             typical = self.cache.stacks(obs.flatten(0, 1)[:_CALIBRATION_FRAMES])
             for network in self._networks().values():
                 network.calibrate(typical, settings.motion_gain)
         if isinstance(encoder, PartsEncoder) and self._statistics:
-            rate = _rate(len(obs), self.updates + len(obs), _FEATURE_UPDATES)
+            rate = self._rate(len(obs), self.updates + len(obs), _FEATURE_UPDATES)
             encoder.observe(self.cache.stacks(obs[0]), rate)
+
+    def _rate(self, count: int, total: int, memory: int) -> float:
+        """Of an EMA that starts as a plain mean, for the last `count` of `total` updates."""
+        return count / (memory if self._pretrained else min(total, memory))
+
+    @contextlib.contextmanager
+    def _seeded(self) -> Iterator[None]:
+        """A user's code may draw, as for dropout."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self._seed + self.updates)
+            yield
 
     def _rescale(self, mean: torch.Tensor, std: torch.Tensor) -> None:
         for network in self._parameters:
@@ -142,18 +160,18 @@ class Trainer:
         started: deque[Future[TargetOutputs]] = deque()
         for index, batch in enumerate(batches):
             if settings.lr_half_life:
-                self.optimiser.lr.fill_(settings.lr / (1 + self.updates / settings.lr_half_life))
+                self.optimiser.set_lr(settings.lr / (1 + self.updates / settings.lr_half_life))
             if self._helpers and self.target is not self.online:
                 if not started:  # as far as the target network stays as it is
-                    ahead = settings.target_period - self.updates % settings.target_period
+                    ahead = self._target_period - self.updates % self._target_period
                     for later in batches[index : index + ahead]:
                         started.append(self._helpers.target.submit(self._target_forward, later))
                 outputs.append(self._update(batch, started.popleft()))
             else:
                 outputs.append((self._graph or self._update)(batch))
             self.updates += 1
-            if self.updates % settings.target_period == 0:
-                self._polyak_update(self.target, 1.0)
+            if self.updates % self._target_period == 0:
+                self._polyak_update(self.target, settings.target_tau or 1.0)
             self._polyak_update(self.ema, 1 / min(settings.average, self.updates))
         return outputs
 
@@ -164,7 +182,7 @@ class Trainer:
         batch = self._gather(batch, next_obs=self._reads_next_obs or not target_outputs)
         with self._autocast():
             output = q_learning_loss(
-                self.online, self.target, batch, self._settings, target_outputs
+                self.online, self.target, batch, self._settings, target_outputs, self.aux_loss
             )
         output.loss.backward()  # type: ignore[no-untyped-call]
         if self._helpers:
@@ -192,7 +210,7 @@ class Trainer:
         if self.updates - self._published < self._settings.publish_period:
             return None
         self._published = self.updates
-        return Publication(self.updates, transfers.Download(self.ema.state_dict()))
+        return Publication(max(self.updates, 1), transfers.Download(self.ema.state_dict()))
 
     def stats(self) -> LearnerStats:
         means = {name: statistics.fmean(values) for name, values in self._metrics.items()}
@@ -202,16 +220,22 @@ class Trainer:
     def state(self) -> Weights:
         """Everything that training carries from one update to the next."""
         state = {"updates": np.array(self.updates), "samples": np.array(self.samples)}
+        state |= {"pretrained": np.array(True)} if self._pretrained else {}
         parts = {role: network.weights() for role, network in self._networks().items()}
+        parts["aux"] = weights_of(self.aux_loss) if self.aux_loss else {}
         for role, arrays in (parts | {"adam": self.optimiser.state()}).items():
             state |= {f"{role}/{name}": array for name, array in arrays.items()}
         return state
 
     def restore(self, state: Weights) -> None:
+        """What `state` lacks stays as it was drawn, as a new head does."""
         self.updates, self.samples = int(state["updates"]), int(state["samples"])
-        self._published = -self._settings.publish_period if self.updates else 0
+        self._pretrained = "pretrained" in state
+        self._published = -self._settings.publish_period if has_policy(state) else 0
         for role, network in self._networks().items():
-            network.load(part_of(state, role))
+            network.load(network.weights() | part_of(state, role))
+        if self.aux_loss and (saved := part_of(state, "aux")):
+            load_weights(self.aux_loss, saved)
         self.optimiser.restore(part_of(state, "adam"))
 
     def _draw(self, batches: Batches) -> dict[str, np.ndarray]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from learner import targets
+from learner import own_code, targets
+from learner.auxiliary import AuxLoss
 from learner.losses import LOSSES
 from learner.networks import QNetwork
 from learner.settings import LearnerSettings
@@ -46,23 +47,31 @@ def q_learning_loss(
     batch: Batch,
     settings: LearnerSettings,
     target_outputs: "Future[TargetOutputs] | None" = None,
+    aux_loss: AuxLoss | None = None,
 ) -> LossOutput:
     """`target_outputs` is the target network's pass, if a worker thread has started it."""
-    outputs = online.outputs(batch.obs, batch.online_noise, batch.obs_shift)
-    taken = targets.pick(outputs, batch.action)  # [B, bins]
+    features = online.features(batch.obs, batch.online_noise, batch.obs_shift)
+    taken = targets.pick(online.outputs_of(features, batch.online_noise), batch.action)  # [B, bins]
     bootstrap = (
         target_outputs.result() if target_outputs else target_forward(target, batch, settings)
     )
     td_target = _td_target(online, bootstrap, batch, settings)
-    losses = LOSSES[settings.loss](taken, td_target, online.support)
+    loss_function = LOSSES.get(settings.loss) or own_code.load(settings.loss)
+    losses = loss_function(taken, td_target, online.support)
+    if losses.shape != batch.weight.shape:
+        raise ValueError(f"a loss gives one number a sample, not a shape of {list(losses.shape)}")
+    loss, aux_metrics = (losses * batch.weight).mean(), {}
+    if aux_loss:
+        extra, aux_metrics = aux_loss(batch, features, online, target)
+        loss = loss + settings.aux_weight * extra
 
     q_taken, means = online.values(taken.detach()), td_target.mean()
     shown = online.value_scale(q_taken) if online.value_scale else q_taken
     return LossOutput(
-        (losses * batch.weight).mean(),
+        loss,
         priorities=(means - q_taken).abs(),
         targets=means,
-        metrics={"td_loss": losses.detach(), "q_values": shown},
+        metrics={"td_loss": losses.detach(), "q_values": shown} | aux_metrics,
     )
 
 

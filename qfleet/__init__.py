@@ -23,18 +23,41 @@ def _check_not_shadowed() -> None:
 
 _check_not_shadowed()
 
-from qfleet.api import load, train  # noqa: E402
-from qfleet.errors import Interrupted, QfleetError, Terminated  # noqa: E402
-from qfleet.policy import Policy  # noqa: E402
-from qfleet.results import Evaluation, Result  # noqa: E402
+from actors.settings import ActorSettings, LakeSettings
+from learner.settings import LearnerSettings
+from qfleet.api.analysis import episodes, metrics, report
+from qfleet.api.policies import evaluate, export, load, play
+from qfleet.api.training import sweep, train, tune
+from qfleet.config.schema import EvalSettings
+from qfleet.errors import Interrupted, QfleetError, Terminated
+from qfleet.policy import Policy
+from qfleet.results import Evaluation, OverSeeds, Result, Tuning
+from qfleet.version import __version__
+from replay.settings import ReplaySettings
 
 __all__ = [
+    "ActorSettings",
+    "EvalSettings",
     "Evaluation",
     "Interrupted",
+    "LakeSettings",
+    "LearnerSettings",
+    "OverSeeds",
     "Policy",
     "QfleetError",
+    "ReplaySettings",
     "Result",
     "Terminated",
+    "Tuning",
+    "__version__",
+    "episodes",
+    "evaluate",
+    "export",
     "load",
+    "metrics",
+    "play",
+    "report",
+    "sweep",
     "train",
+    "tune",
 ]

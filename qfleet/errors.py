@@ -29,7 +29,7 @@ class RunFailed(QfleetError):
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C stopped a run, which is saved."""
 
-    result: "Result"
+    result: "Result"  # but not after a sweep or a search
 
 
 class Terminated(SystemExit):

@@ -1,5 +1,6 @@
 """A trained policy and its file: safetensors, with what it is and plays in the header."""
 
+import contextlib
 import dataclasses
 import json
 import zlib
@@ -16,6 +17,7 @@ import safetensors.numpy
 from actors.envs.frames import ActionTable
 from actors.envs.spec import EnvSpec
 from learner.encoding import Encoding
+from learner.hardware import using_threads
 from learner.spec import NetworkSpec, QFunction, Weights
 from qfleet.acting import EncodedInput, PlainInput, input_for
 from qfleet.errors import QfleetError
@@ -73,6 +75,10 @@ class Policy:
         """Forget the frames of the last episode."""
         self._input.reset()
 
+    def on_one_thread(self) -> contextlib.AbstractContextManager[None]:
+        """The other cores are for emulators and training. A table needs no torch at all."""
+        return contextlib.nullcontext() if self.network.is_table else using_threads(1)
+
     @property
     def needs_mask(self) -> bool:
         """A table holds which actions were illegal."""
@@ -111,6 +117,7 @@ class Policy:
             "env": _data_of(self.env),
             "network": _data_of(self.network),
             "encoding": self.network.encoding and dataclasses.asdict(self.network.encoding),
+            "encoder": {"encoder": self.network.encoder, "signature": self.network.signature},
             "steps": self.steps,
             "score": self.evaluation and self.evaluation.mean,
             "evaluation": self.evaluation and dataclasses.asdict(self.evaluation),
@@ -120,16 +127,19 @@ class Policy:
     def from_header(cls, header: dict[str, Any], weights: Weights) -> Self:
         """Without the user's code, which is never stored."""
         encoding = Encoding.from_json(fields) if (fields := header.get("encoding")) else None
+        # A file names only what is listed here, so it cannot fill a field that holds code.
+        encoder = {key: header.get("encoder", {}).get(key) for key in ("encoder", "signature")}
         env, network = (
             EnvSpec(
                 **header["env"],
                 encoding=encoding,
                 isolated=False,
                 step_seconds=0,
+                info_keys=[],
                 factory=None,
                 registration=None,
             ),
-            NetworkSpec(**header["network"], encoding=encoding, encoder=None),
+            NetworkSpec(**header["network"], encoding=encoding, **encoder),
         )
         evaluation = header.get("evaluation")
         return cls(

@@ -30,6 +30,19 @@ def standard_error(values: Sequence[float]) -> float:
     return statistics.stdev(values) / math.sqrt(len(values))
 
 
+def interval(values: Sequence[float]) -> tuple[float, float]:
+    """Student's 95% interval of their mean."""
+    mean, half = (
+        statistics.fmean(values),
+        t_quantile(0.975, len(values) - 1) * standard_error(values),
+    )
+    return mean - half, mean + half
+
+
+def _with_interval(mean: float, ci95: tuple[float, float] | None) -> str:
+    return number(mean) + (" (95%: {} to {})".format(*map(number, ci95)) if ci95 else "")
+
+
 @dataclass(frozen=True)
 class Evaluation:
     """The returns of one policy on whole episodes. One that was cut short has no Evaluation."""
@@ -43,12 +56,9 @@ class Evaluation:
     @classmethod
     def of(cls, episodes: "Sequence[EvalEpisode]", protocol: str) -> Self:
         returns = [episode.episode_return for episode in episodes]
-        mean, interval = statistics.fmean(returns), None
-        if len(returns) > 1:
-            half = t_quantile(0.975, len(returns) - 1) * standard_error(returns)
-            interval = (mean - half, mean + half)
+        ci95 = interval(returns) if len(returns) > 1 else None
         capped = sum(episode.capped for episode in episodes)
-        return cls(mean, interval, len(returns), capped, protocol)
+        return cls(statistics.fmean(returns), ci95, len(returns), capped, protocol)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -66,10 +76,49 @@ class Evaluation:
         return self.mean - other.mean > 2 * math.hypot(self.standard_error, other.standard_error)
 
     def __str__(self) -> str:
-        interval = " (95%: {} to {})".format(*map(number, self.ci95)) if self.ci95 else ""
         capped = f", {self.capped} of them cut off at the limit" if self.capped else ""
         episodes = f"{self.episodes:,} episode{'s' * (self.episodes > 1)}"
-        return f"{number(self.mean)}{interval} over {episodes}{capped}"
+        return f"{_with_interval(self.mean, self.ci95)} over {episodes}{capped}"
+
+
+@dataclass(frozen=True)
+class OverSeeds:
+    """The scores of runs that differ in their seeds alone."""
+
+    scores: Sequence[float]
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.scores)
+
+    @property
+    def ci95(self) -> tuple[float, float] | None:
+        """Student's. Seeds that all score the same do not show that every seed would."""
+        return interval(self.scores) if len(set(self.scores)) > 1 else None
+
+    def __str__(self) -> str:
+        count = len(self.scores)
+        return f"{_with_interval(self.mean, self.ci95)} over {count} seed{'s' * (count > 1)}"
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What a search found. Both scores are from fresh seeds."""
+
+    config: Path  # a file with all the winner's settings
+    settings: dict[str, Any]  # those that were searched
+    score: OverSeeds
+    given_score: OverSeeds | None  # of the settings as they were given; None if those failed
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [
+                *(f"{key}: {value}" for key, value in self.settings.items()),
+                f"Tuned: {self.score}",
+                f"As given: {self.given_score or 'failed'}",
+                f"Use it with --config {self.config}",
+            ]
+        )
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Where a run's collection ends."""
+"""Where a run's collection ends, and where it pauses."""
 
 import math
 from typing import NamedTuple
@@ -10,3 +10,8 @@ class Budget(NamedTuple):
 
     def is_spent(self, steps: int, episodes: int) -> bool:
         return steps >= self.steps or episodes >= self.episodes
+
+
+def next_pause(steps: int, period: int | None) -> float:
+    """The first multiple of `period` after `steps`."""
+    return (steps // period + 1) * period if period else math.inf

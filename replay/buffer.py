@@ -85,7 +85,7 @@ class Buffer:
             strata = (self._rng.permutation(count) + self._rng.random(count)) / count
             slots = self._tree.find(strata)
             ids = self.first + (slots - self.first) % capacity
-            weight = self._tree[slots].reshape(batches, -1) ** -self._settings.priority_beta
+            weight = self._tree[slots].reshape(batches, -1) ** -self._settings.beta(self.end)
             weight /= weight.max(axis=1, keepdims=True)
 
         ids = ids.reshape(batches, batch_size)

@@ -43,7 +43,10 @@ class ObservationSpec:
 class Episode(NamedTuple):
     episode_return: float  # unclipped, over all lives
     length: int
-    end: int = 0  # how many of its chunk's transitions, in the order of play, complete it
+    # How many transitions complete it: of its chunk's in the order of play, and once that is in
+    # the replay, of the run's.
+    end: int = 0
+    info: tuple[tuple[str, float], ...] = ()  # numbers that the user asked for
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from replay.batch import Batches, PriorityUpdate
 from replay.buffer import BufferState
-from replay.chunk import Chunk, Page, paged
+from replay.chunk import Chunk, Episode, Page, paged
 from replay.store import ReplayStatus, Store
 
 _PATIENCE = 0.25  # seconds that a call may wait for the other side before "not yet"
@@ -33,14 +33,15 @@ class InsertReply(NamedTuple):
 class ReplayService:
     """Calls that have to wait yield to the others, so the actor itself never blocks."""
 
-    def __init__(self, make_store: Callable[[], Store]) -> None:
+    def __init__(self, make_store: Callable[[], Store], has_policy: bool = False) -> None:
+        """With `has_policy`, the learner will soon publish weights that are worth waiting for."""
         self._store = make_store()
         self._staged: dict[int, Chunk] = {}
         self._pages: Iterator[Page] = iter(())
         self._weights: Published | None = None
         self._changed = asyncio.Event()
         self._busy = 0.0
-        self._resumed = False
+        self._has_policy = has_policy
 
     async def insert(self, chunk: Chunk) -> InsertReply:
         await self._wait_for(self._store.limiter.may_insert)
@@ -62,8 +63,8 @@ class ReplayService:
             return self._store.sample(slots, travels=True)
 
     async def handshake(self) -> InsertReply:
-        """What an actor needs to know before its first chunk. A resumed run has weights soon."""
-        while self._resumed and self._weights is None:
+        """What an actor needs to know before its first chunk."""
+        while self._has_policy and self._weights is None:
             await asyncio.sleep(0.02)
         return InsertReply(False, False, self._store.limiter.steps, self._weights)
 
@@ -72,11 +73,15 @@ class ReplayService:
         busy, self._busy = self._busy, 0.0
         return self._store.status(), busy
 
-    async def state(self, since: int) -> tuple[BufferState, int]:
+    async def state(self, since: int) -> tuple[BufferState, int, list[Episode]]:
         """Its chunks follow from `next_page`, even those that the buffer drops meanwhile."""
-        state, episodes = self._store.state(since)
+        state, episodes, recent = self._store.state(since)
         self._pages = paged(state.chunks)
-        return dataclasses.replace(state, chunks={}), episodes
+        return dataclasses.replace(state, chunks={}), episodes, recent
+
+    async def resume(self) -> None:
+        with self._working():
+            self._store.limiter.resume()
 
     async def next_page(self) -> Page | None:
         return next(self._pages, None)
@@ -87,7 +92,6 @@ class ReplayService:
 
     async def restore(self, state: BufferState, episodes: int, samples: int) -> None:
         chunks, self._staged = self._staged, {}
-        self._resumed = samples > 0
         self._store.restore(dataclasses.replace(state, chunks=chunks), episodes, samples)
 
     async def _wait_for(self, ready: Callable[[], object], seconds: float = _PATIENCE) -> None:

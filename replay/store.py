@@ -1,5 +1,6 @@
 """The replay role: a buffer behind a rate limit."""
 
+from collections import deque
 from dataclasses import dataclass
 
 from replay.batch import Batches, PriorityUpdate, most_batches
@@ -9,6 +10,7 @@ from replay.limiter import Limiter
 from replay.reply import ReplyEncoder
 
 _REPLY_BYTES = 24_000_000  # stays in the allocator's reused memory, and in most last-level caches
+_RECENT_EPISODES = 20_000  # more than end between two heartbeats
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class ReplayStatus:
     nbytes: int = 0
     finished: bool = False
     new_episodes: tuple[Episode, ...] = ()  # since the last status
+    paused_at: int | None = None
 
 
 class Store:
@@ -28,6 +31,7 @@ class Store:
         self._buffer = Buffer(limiter.settings, seed)
         self._obs_spec = obs_spec
         self._new_episodes: list[Episode] = []
+        self._recent_episodes: deque[Episode] = deque(maxlen=_RECENT_EPISODES)
         self._encoder: ReplyEncoder | None = None
         self._batch_bytes = limiter.batch_size * 2 * obs_spec.stack * obs_spec.frame_bytes  # lately
 
@@ -39,9 +43,14 @@ class Store:
         count = int(min(len(chunk), limiter.budget.steps - limiter.steps))
         if (left := limiter.budget.episodes - limiter.episodes) <= len(chunk.episodes):
             count = min(count, chunk.episodes[int(left) - 1].end)
-        episodes = [episode for episode in chunk.episodes if episode.end <= count]
+        episodes = [
+            each._replace(end=limiter.steps + each.end)
+            for each in chunk.episodes
+            if each.end <= count
+        ]
         self._buffer.add(chunk.first(count))
         self._new_episodes += episodes
+        self._recent_episodes += episodes
         limiter.steps, limiter.episodes = self._buffer.end, limiter.episodes + len(episodes)
         return True
 
@@ -75,14 +84,15 @@ class Store:
         limiter, buffer = self.limiter, self._buffer
         episodes, self._new_episodes = tuple(self._new_episodes), []
         counts = limiter.steps, limiter.episodes, limiter.samples, len(buffer), buffer.nbytes
-        return ReplayStatus(*counts, limiter.finished(), episodes)
+        return ReplayStatus(*counts, limiter.finished(), episodes, limiter.paused_at())
 
-    def state(self, since: int) -> tuple[BufferState, int]:
-        """The buffer's, and the count of episodes."""
-        return self._buffer.state(since), self.limiter.episodes
+    def state(self, since: int) -> tuple[BufferState, int, list[Episode]]:
+        """The buffer's, the count of episodes, and the last of them."""
+        return self._buffer.state(since), self.limiter.episodes, list(self._recent_episodes)
 
     def restore(self, state: BufferState, episodes: int, samples: int) -> None:
         """`samples` is the learner's count: batches that it never trained on are owed again."""
         self._buffer.restore(state)
         limiter = self.limiter
         limiter.steps, limiter.episodes, limiter.samples = state.end, episodes, samples
+        limiter.resumed_at = state.end

@@ -2,18 +2,13 @@
 
 import re
 import shlex
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from safetensors.numpy import load_file
-from support import ROOT, summary
+from support import ROOT
 
 import qfleet
-from qfleet import api
-from qfleet.backends import runtime
+from qfleet.api import training
 from qfleet.config import layers
 from qfleet.config.schema import Settings, TabularRun, fields
 
@@ -38,8 +33,8 @@ def small(train):
     "page", [page for page in PAGES if BLOCKS.search(page.read_text())], ids=lambda page: page.name
 )
 def test_commands_run(page, command, monkeypatch):
-    monkeypatch.setattr(qfleet, "train", small(api.train))
-    monkeypatch.setattr(api, "train", qfleet.train)
+    monkeypatch.setattr(qfleet, "train", small(training.train))
+    monkeypatch.setattr(training, "train", qfleet.train)
     monkeypatch.syspath_prepend(Path.cwd())
     ran = 0
     for language, name, text in BLOCKS.findall(page.read_text()):
@@ -64,24 +59,6 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
-
-
-def test_a_loss_and_an_encoder_are_added_as_the_docs_say():
-    for package in (*runtime.PACKAGES, "configs"):
-        shutil.copytree(ROOT / package, package)
-    page, settings = (ROOT / "docs/experiments.md").read_text(), Path("learner/settings.py")
-    for name, code in re.findall(r"^```py (\S+)\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
-        Path(name).write_text(Path(name).read_text() + code)
-    choices = settings.read_text().replace('["huber"', '["absolute", "huber"')
-    settings.write_text(choices.replace('["compact"', '["coarse", "compact"'))
-
-    words = (
-        "--env Pong --learner.loss absolute --learner.network coarse --deterministic --steps 200"
-    )
-    words += " --actor.envs 1 --replay.warmup 1 --step-limit 10 --run-dir run"
-    subprocess.run([sys.executable, "-m", "qfleet", *words.split()], check=True)
-    assert summary("run")["updates"]
-    assert load_file("run/latest.safetensors")["encoder.1.weight"].shape == (32, 4, 7, 7)
 
 
 def test_every_setting_and_preset_is_listed():

@@ -59,6 +59,17 @@ def test_an_install_trains_beside_a_users_own_modules(source, tmp_path):
     assert "1.000" in run(command, "eval", "run", **options)
     run(command, "report", "run", "--out", "report.html", **options)
 
+    if source == "wheel":
+        example = Path(shutil.copy(ROOT / "docs/examples/aux_loss.py", tmp_path))
+        assert len(example.read_text().splitlines()) < 60
+        run(tmp_path / "env/bin/python", example, 1100, env=options["env"])
+        assert Path("curves.pdf").read_bytes().startswith(b"%PDF")
+        table = Path("scores.tex").read_text()
+        assert "Environment & Baseline & With prediction" in table
+        assert table.count("n = 3") == 4
+        logged = [path.read_text() for path in Path("runs").glob("*/*/metrics.jsonl")]
+        assert sum("losses/aux/similarity" in text for text in logged) == 6
+
     script = [tmp_path / "env/bin/python", "-c", "import qfleet"]
     shadowed = subprocess.run(script, capture_output=True, text=True, **options)
     assert f"{tmp_path}/mine/actors.py is in the way" in shadowed.stderr

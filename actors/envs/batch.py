@@ -3,7 +3,9 @@
 The step after an ending ignores its action and starts a new episode. Rewards are unclipped.
 """
 
-from typing import NamedTuple, Protocol
+import functools
+import operator
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +20,7 @@ class Step(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     life_lost: np.ndarray
+    info: np.ndarray  # [envs, the spec's info keys], NaN where there is no number
 
 
 class Envs(Protocol):
@@ -34,6 +37,17 @@ class Envs(Protocol):
     def close(self) -> None: ...
 
 
+def _number(info: Any, key: str) -> float:
+    """A key with dots may lead into nested dicts."""
+    try:
+        value = (
+            info[key] if key in info else functools.reduce(operator.getitem, key.split("."), info)
+        )
+        return float(np.asarray(value).item())
+    except (LookupError, TypeError, ValueError):
+        return np.nan
+
+
 class GymEnvs:
     def __init__(self, spec: EnvSpec, count: int, render: bool = False) -> None:
         self._as_env_error = as_env_error(f"{spec.name} raised")
@@ -45,6 +59,7 @@ class GymEnvs:
         self._first = slice(None if obs_spec.repeats_first else -1, None)  # of a new stack
         self._ended = [False] * count
         self._actions: list[int] = []
+        self._info_keys, self._no_info = spec.info_keys, np.empty((count, 0))
 
     def reset(self, seed: int) -> np.ndarray:
         self._obs = np.zeros_like(self._obs)
@@ -71,7 +86,10 @@ class GymEnvs:
                     rewards[index], terminated[index], truncated[index] = reward, over, cut_off
                     obs[index, -1] = env.frame(shown)
         self._obs, self._ended = obs, (terminated | truncated).tolist()
-        return Step(obs, rewards, terminated, truncated, life_lost)
+        info = self._no_info
+        if self._info_keys:
+            info = np.array([[_number(env.info, k) for k in self._info_keys] for env in self.envs])
+        return Step(obs, rewards, terminated, truncated, life_lost, info)
 
     def close(self) -> None:
         for env in self.envs:

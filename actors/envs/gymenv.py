@@ -31,7 +31,7 @@ def screen(name: str, env: Env) -> np.ndarray:
 
 class GymEnv:
     def __init__(self, spec: EnvSpec, render: bool = False) -> None:
-        self._spec, self._info, encoding = spec, dict[str, Any](), spec.encoding
+        self._spec, self.info, encoding = spec, dict[str, Any](), spec.encoding
         self.env, self.step_limit = make_env(spec, render or bool(encoding and encoding.rendered))
         self.frame: Callable[[Any], np.ndarray]  # of the newest observation
         self.state: Callable[[Any], int]  # the number of a discrete observation
@@ -52,25 +52,25 @@ class GymEnv:
             self.env, self.frame = make_env(spec, render=True)[0], self._rendered
 
     def reset(self, seed: int | None = None) -> Any:
-        obs, self._info = self.env.reset(seed=seed)
+        obs, self.info = self.env.reset(seed=seed)
         return obs
 
     def step(self, action: int) -> tuple[Any, float, bool, bool]:
-        obs, reward, terminated, truncated, self._info = self.env.step(self._action(action))
+        obs, reward, terminated, truncated, self.info = self.env.step(self._action(action))
         reward = reward.item() if isinstance(reward, np.ndarray) else reward
         return obs, float(reward), terminated, truncated
 
     def legal(self, obs: Any) -> np.ndarray | None:
         """[actions], for the newest observation. None where all are."""
         encoding = self._spec.encoding
-        mask = encoding and current_mask(encoding.mask, self.env, obs, self._info)
+        mask = encoding and current_mask(encoding.mask, self.env, obs, self.info)
         return None if mask is None else self._actions.legal(mask)
 
     def render(self) -> np.ndarray:
         return screen(self._spec.name, self.env)
 
     def _encoded(self, obs: Any) -> np.ndarray:
-        mask = current_mask(self._encoding.mask, self.env, obs, self._info)
+        mask = current_mask(self._encoding.mask, self.env, obs, self.info)
         try:
             return self._write(self.render() if self._encoding.rendered else obs, mask)
         except (LookupError, TypeError, ValueError) as error:

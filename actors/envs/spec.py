@@ -28,7 +28,7 @@ class EnvError(ValueError):
 class EnvSpec:
     name: str  # as shown to people
     kind: Literal["atari", "lake", "gym", "factory"]
-    id: str  # a ROM for Atari, otherwise what gymnasium.make takes
+    id: str  # a ROM for Atari, a factory's identity, or what gymnasium.make takes
     pixels: bool = False
     step_limit: int | None = None  # None: the environment's own
     sticky: float = 0.0
@@ -40,6 +40,7 @@ class EnvSpec:
     # The rest is not stored: it is code, or each launch finds it out.
     isolated: bool = field(default=False, compare=False)  # whether each needs its own process
     step_seconds: float = field(default=0.0, compare=False)  # to the nearest power of ten
+    info_keys: list[str] = field(default_factory=list, compare=False)  # whose numbers are logged
     factory: Callable[..., Any] | None = field(default=None, compare=False)
     registration: Any = field(default=None, compare=False)  # for processes that lack the id
 

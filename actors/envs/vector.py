@@ -44,7 +44,7 @@ class AtariEnvs:
         self.action_names = [action.name for action in self._env.ale.get_action_set()]
         self.spaces = Spaces(PIXELS, len(self.action_names))
         self.lives = np.zeros(count, np.int32)
-        self._ended = np.zeros(count, bool)
+        self._ended, self._info_keys = np.zeros(count, bool), spec.info_keys
 
     def reset(self, seed: int) -> np.ndarray:
         obs: np.ndarray
@@ -59,7 +59,10 @@ class AtariEnvs:
         obs, reward, terminated, truncated, info = self._env.recv()
         life_lost = (info["lives"] < self.lives) & ~self._ended
         self.lives, self._ended = info["lives"], terminated | truncated
-        return Step(obs, reward, terminated, truncated, life_lost)
+        logged = np.full((len(obs), len(self._info_keys)), np.nan)
+        for column, key in enumerate(self._info_keys):
+            logged[:, column] = info.get(key, np.nan)
+        return Step(obs, reward, terminated, truncated, life_lost, logged)
 
     def close(self) -> None:
         self._env.close()

@@ -63,15 +63,15 @@ def _train(plan: TrainerPlan, graph: bool) -> Weights:
         torch.manual_seed(plan.seed)
         trainer = Trainer(dataclasses.replace(quick_plan, cache_bytes=0), "cuda")
         rng = np.random.default_rng(0)
-        trainer.train(_random_batches(plan, rng))
+        trainer.train(random_batches(plan, rng))
         before = trainer.online.weights()
-        updates = [trainer.train(_random_batches(plan, rng)) for _ in range(_COMPARED_REPLIES)]
+        updates = [trainer.train(random_batches(plan, rng)) for _ in range(_COMPARED_REPLIES)]
     after = trainer.online.weights()
     changes = {name: after[name] - before[name] for name, _ in trainer.online.named_parameters()}
     return {"TD error": np.concatenate([each.errors for each in updates])} | changes
 
 
-def _random_batches(plan: TrainerPlan, rng: np.random.Generator) -> Batches:
+def random_batches(plan: TrainerPlan, rng: np.random.Generator) -> Batches:
     obs_spec, shape = plan.obs_spec, (_UPDATES, plan.settings.batch_size)
     count, top = min(_FRAMES, 2 * shape[1]), 256 if plan.network.pixels else 1
     frames = (top * rng.random((count, *obs_spec.shape))).astype(obs_spec.dtype)

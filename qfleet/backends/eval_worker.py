@@ -1,6 +1,5 @@
 """The evaluator role's work: all that runs an environment to measure or to show a policy."""
 
-import contextlib
 import time
 from functools import cached_property
 from typing import NamedTuple
@@ -25,11 +24,6 @@ class EvalShift(NamedTuple):
     cpu_seconds: float
 
 
-def _one_thread(policy: Policy) -> contextlib.AbstractContextManager[None]:
-    """The other cores are for training. A table needs no torch at all."""
-    return contextlib.nullcontext() if policy.network.is_table else using_threads(1)
-
-
 class EvalWorker:
     def __init__(self, env: EnvSpec, gamma: float, hole_penalty: float) -> None:
         self._env, self._gamma, self._hole_penalty = env, gamma, hole_penalty
@@ -51,7 +45,7 @@ class EvalWorker:
     def work(self, seconds: float) -> EvalShift:
         runner, episodes = self._runner, list[EvalEpisode]()
         end, cpu, steps = time.monotonic() + seconds, time.process_time(), runner.steps
-        with _one_thread(self._policy):
+        with self._policy.on_one_thread():
             while not runner.done and len(episodes) < _SHIFT_EPISODES and time.monotonic() < end:
                 episodes += runner.step()
         return EvalShift(episodes, runner.steps - steps, runner.longest, time.process_time() - cpu)
@@ -60,7 +54,7 @@ class EvalWorker:
         """Empty unless the environment exposes its transitions."""
         if policy.needs_mask:  # which the transitions do not hold
             return {}
-        with _one_thread(policy):
+        with policy.on_one_thread():
             return self.solver.measure(policy.q_function) if self.solver else {}
 
     def value_map(self, policy: Policy) -> previews.Preview | None:
@@ -71,7 +65,7 @@ class EvalWorker:
         )
 
     def clip(self, policy: Policy) -> previews.Preview | None:
-        with _one_thread(policy):
+        with policy.on_one_thread():
             return previews.clip(policy)
 
     def close(self) -> None:

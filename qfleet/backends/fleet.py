@@ -18,7 +18,7 @@ from ray.exceptions import GetTimeoutError, RayError
 from actors.collector import ActorStats
 from actors.service import ActorService
 from learner.service import LearnerService
-from learner.spec import Weights
+from learner.spec import Weights, has_policy
 from learner.stats import LearnerStats
 from qfleet.backends import faults
 from qfleet.backends.faults import START_SECONDS
@@ -69,6 +69,13 @@ class _Worker:
         if self.silence > patience:
             raise TimeoutError
 
+    def end(self) -> None:
+        """Ray prints the failure of any call whose reply was never asked for."""
+        ray.kill(self.handle)
+        for call in ray.wait(list(self._calls), num_returns=len(self._calls), timeout=0.05)[0]:
+            with contextlib.suppress(RayError):
+                ray.get(call, timeout=0)
+
 
 class Fleet:
     log_seconds = 1.0
@@ -96,7 +103,8 @@ class Fleet:
     def _start(self, start: Snapshot | None) -> None:
         plan, placement = self._plan, self._placement
         make_store = plan.store_maker(placement.replay_bytes, placement.actors_wanted())
-        self._replay = ray.remote(ReplayService).options(**placement.replay()).remote(make_store)
+        replay: Any = ray.remote(ReplayService).options(**placement.replay())
+        self._replay = replay.remote(make_store, bool(start and has_policy(start.learner)))
         if start and start.buffer:
             self._learner_stats = LearnerStats(start.progress.updates, start.progress.samples)
             for page in paged(start.buffer.chunks):
@@ -160,6 +168,9 @@ class Fleet:
         ref = self._learner.handle.weights.remote()
         return self._fetching.submit(self._fetch, "the learner", ref)
 
+    def resume(self) -> None:
+        self._fetch("the replay", self._replay.resume.remote())
+
     def snapshot(self, since: int) -> Future[Snapshot]:
         assert self._learner is not None
         return self._fetching.submit(self._snapshot, self._learner.handle.state.remote(), since)
@@ -167,9 +178,9 @@ class Fleet:
     def _snapshot(self, learner: Any, since: int) -> Snapshot:
         """The replay's state is the later, so it holds every step that was trained on."""
         state = self._fetch("the learner", learner)
-        buffer, episodes = self._fetch("the replay", self._replay.state.remote(since))
+        buffer, episodes, recent = self._fetch("the replay", self._replay.state.remote(since))
         pages = iter(lambda: self._fetch("the replay", self._replay.next_page.remote()), None)
-        return Snapshot(state, buffer, episodes, pages)
+        return Snapshot(state, buffer, episodes, recent, pages)
 
     def close(self) -> None:
         for handle in (self._learner.handle if self._learner else None, self._replay):
@@ -178,8 +189,8 @@ class Fleet:
         answering = [actor.handle for actor in self._actors if 0 <= actor.silence < self._patience]
         if self._plan.config.env.kind != "atari":
             faults.close_environments([handle.close.remote() for handle in answering])
-        for actor in self._actors:
-            ray.kill(actor.handle)
+        for worker in filter(None, [self._learner, *self._actors]):
+            worker.end()
         self._fetching.shutdown()
         self._placement.release()
 

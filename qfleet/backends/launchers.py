@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
@@ -33,16 +34,14 @@ class Launcher(Protocol):
     def make_backend(self, start: Snapshot | None, stopping: Callable[[], bool]) -> Backend: ...
 
 
-def make_launcher(
-    config: ResolvedConfig[Any], encoder: Callable[[], Any] | None, display: Display
-) -> Launcher:
+def make_launcher(config: ResolvedConfig[Any], display: Display) -> Launcher:
     """Raises QfleetError for a run that cannot work. Nothing is started or written."""
     if isinstance(config.settings, TabularRun):
         return _TabularLauncher(config, display)
     settings: Settings = config.settings
     on_cluster = not settings.deterministic and runtime.on_cluster(settings.address)
     machine = Machine.measure(RunDir(settings.run_dir or "runs").path)
-    plan = make_plan(config, machine, on_cluster, encoder)
+    plan = make_plan(config, machine, on_cluster)
     runtime.check_address(settings.address)
     return _LockstepLauncher(plan) if settings.deterministic else _RayLauncher(plan, on_cluster)
 
@@ -117,7 +116,9 @@ class _RayLauncher(_NetworkLauncher):
 
     @contextlib.contextmanager
     def connected(self) -> Iterator[EvalHost]:
-        from qfleet.backends.remote_evaluator import RemoteEvaluator  # imports Ray
+        with warnings.catch_warnings():  # Ray's import asks a notebook for progress bars
+            warnings.filterwarnings("ignore", "IProgress not found")
+            from qfleet.backends.remote_evaluator import RemoteEvaluator
 
         plan, settings = self._plan, self._plan.settings
         evaluator = RemoteEvaluator(self._make_worker, settings.hang_seconds)

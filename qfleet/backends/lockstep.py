@@ -15,14 +15,15 @@ _HEARTBEAT_STEPS = 500  # counted, not timed, so that a seed also repeats what i
 
 
 class Lockstep:
-    log_seconds = 1.0
+    log_seconds = 0.0  # each heartbeat is a row
 
     def __init__(self, plan: Plan, start: Snapshot | None) -> None:
         actors = plan.shares.actors
         self.store = plan.store_maker(plan.replay_bytes, actors)()
         self.trainer = on_gpu(plan.trainer) if plan.device.gpu else Trainer(plan.trainer, "cpu")
-        if start and start.buffer:
+        if start:
             self.trainer.restore(start.learner)
+        if start and start.buffer:
             self.store.restore(start.buffer, start.episodes, self.trainer.samples)
         self._collectors = [
             Collector(plan.collector, index, actors, self.store.limiter.steps)
@@ -61,6 +62,10 @@ class Lockstep:
 
     def weights(self) -> Future[Weights]:
         return run_now(self.trainer.ema.weights)
+
+    def resume(self) -> None:
+        self.store.limiter.resume()
+        self._learn()
 
     def snapshot(self, since: int) -> Future[Snapshot]:
         return run_now(Snapshot, self.trainer.state(), *self.store.state(since))

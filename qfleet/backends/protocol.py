@@ -37,6 +37,7 @@ class Heartbeat:
     rewarded: bool = False
     finished: bool = False  # whether the budget of steps or episodes is collected and trained on
     notices: Sequence[str] = ()
+    paused_at: int | None = None  # the step whose policy is to be evaluated, before `resume`
 
     @classmethod
     def of(
@@ -48,8 +49,12 @@ class Heartbeat:
     ) -> Self:
         counts = replay.steps, learner.updates, learner.samples, replay.episodes
         progress = Progress(*counts, replay.transitions, replay.nbytes)
-        finished = replay.finished and learner.samples >= replay.samples
-        return cls(progress, replay.new_episodes, rewarded, finished, notices)
+        is_trained = learner.samples >= replay.samples
+        finished, paused_at = (
+            replay.finished and is_trained,
+            replay.paused_at if is_trained else None,
+        )
+        return cls(progress, replay.new_episodes, rewarded, finished, notices, paused_at)
 
 
 class Backend(Protocol):
@@ -68,6 +73,9 @@ class Backend(Protocol):
     def bottleneck(self) -> str: ...
 
     def weights(self) -> Future[Weights]: ...
+
+    def resume(self) -> None:
+        """After a pause."""
 
     def snapshot(self, since: int) -> Future[Snapshot]:
         """With the replay's chunks from id `since` on."""

@@ -19,6 +19,7 @@ from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.schema import TabularRun
 from qfleet.results import Progress
 from qfleet.storage.checkpoints import Snapshot
+from replay.budget import next_pause
 from replay.chunk import Episode
 
 _ROW_EPISODES = 100  # at least, as in the textbook's plots
@@ -41,6 +42,7 @@ class TabularBackend:
         if start:
             self._table.restore(start.learner)
             self._steps, self._episodes = start.progress.steps, start.episodes
+        self.resume()
         self._row_episodes = max(_ROW_EPISODES, (settings.episodes or 0) // _MOST_ROWS)
         self._as_env_error = as_env_error(f"{config.env.name} raised")
         with self._as_env_error:
@@ -59,12 +61,14 @@ class TabularBackend:
         row_end = (self._episodes // self._row_episodes + 1) * self._row_episodes
         with self._as_env_error:
             episodes = self._learn(
-                min(self._steps + self._heartbeat_steps, budget.steps),
+                min(self._steps + self._heartbeat_steps, budget.steps, self._pause),
                 min(row_end, budget.episodes),
             )
         rewarded = bool(self._return) or any(episode.episode_return for episode in episodes)
         progress = Progress(self._steps, self._steps, self._steps, self._episodes)
-        return Heartbeat(progress, episodes, rewarded, budget.is_spent(self._steps, self._episodes))
+        finished = budget.is_spent(self._steps, self._episodes)
+        paused_at = self._steps if self._steps == self._pause else None
+        return Heartbeat(progress, episodes, rewarded, finished, paused_at=paused_at)
 
     def _learn(self, until_steps: float, until_episodes: float) -> list[Episode]:
         env, table, ended = self._env, self._table, []
@@ -81,7 +85,7 @@ class TabularBackend:
             self._return += reward
             self._length += 1
             if terminated or truncated:
-                ended.append(Episode(self._return, self._length))
+                ended.append(Episode(self._return, self._length, self._steps))
                 self._episodes += 1
                 self._state, self._return, self._length = None, 0.0, 0
         return ended
@@ -105,6 +109,9 @@ class TabularBackend:
 
     def weights(self) -> Future[Weights]:
         return run_now(table_weights, self._table.q_values)
+
+    def resume(self) -> None:
+        self._pause = next_pause(self._steps, self._config.settings.eval.pause_period)
 
     def snapshot(self, since: int) -> Future[Snapshot]:
         return run_now(Snapshot, self._table.state(), None, self._episodes)

@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from actors.envs.spec import EnvError
-from qfleet import api
+from qfleet.api import analysis, policies, training
 from qfleet.cli.flags import Parser, count
 from qfleet.cli.submit import submit
-from qfleet.cli.sweep import sweep
+from qfleet.cli.sweep import sweep, tune
 from qfleet.config import layers
 from qfleet.config.schema import Common, Settings, TabularRun
 from qfleet.errors import Interrupted, QfleetError, RunFailed, Terminated, check_platform
-from qfleet.policy import Policy
 from qfleet.storage import outputs
+from qfleet.version import __version__
 
 _DESCRIPTION = """Train a deep Q-network with a fleet of Ray actors:  qfleet --env Pong
 
@@ -34,49 +34,50 @@ def _parser(command: str) -> Parser:
     return Parser(f"qfleet {command}", COMMANDS[command].__doc__ or "")
 
 
-def _learn(parser: Parser, schema: type[Common], words: list[str]) -> None:
+def _learn(parser: Parser, schema: type[Common], words: list[str], code: dict[str, Any]) -> None:
     parser.add_settings(schema)
     values = parser.read(words, list(COMMANDS))
     source = values.pop("config")
     with contextlib.suppress(Interrupted, Terminated):  # a run that was stopped is no failure
-        api.train(config=source, tabular=schema is TabularRun, **values)
+        training.train(config=source, tabular=schema is TabularRun, **values | code)
 
 
-def train(words: list[str]) -> None:
+def train(words: list[str], code: dict[str, Any]) -> None:
     commands = "\n".join(f"  {name:<9}{run.__doc__}" for name, run in COMMANDS.items())
     description = _DESCRIPTION.format(commands=commands, presets=", ".join(layers.presets()))
     parser = Parser("qfleet", description, usage="qfleet --env NAME [options]")
-    _learn(parser, Settings, words or ["--help"])
+    parser.add_argument("--version", action="version", version=f"qfleet {__version__}")
+    _learn(parser, Settings, words or ["--help"], code)
 
 
 def tabular(words: list[str]) -> None:
     """Q-learning with a table, for environments with discrete states."""
     parser = _parser("tabular")
     parser.usage = "qfleet tabular --env NAME [options]"
-    _learn(parser, TabularRun, words)
+    _learn(parser, TabularRun, words, {})
 
 
 def _policy_parser(command: str, plays: bool = True) -> Parser:
     parser = _parser(command)
     parser.add_argument("run", help="A run folder, or a policy's .safetensors file.")
     parser.add_argument("--latest", action="store_true", help="The latest policy, not the best.")
+    parser.add_argument(
+        "--learner.encoder",
+        dest="encoder",
+        metavar="MODULE:FUNCTION",
+        help="The run's own encoder, if it has moved, or to allow its import.",
+    )
     if plays:
+        several: dict[str, Any] = {"nargs": "+", "action": "extend", "default": []}
         parser.add_argument("--seed", type=count(0, 2**63), default=0, help="Seeds the episodes.")
         parser.add_argument("--sticky", action="store_true", help="Atari: with sticky actions.")
-        parser.add_argument("--env", help="Repeat the run's module:Env-v0 to allow its import.")
+        parser.add_argument("--env", help="A variant; or the run's own, to allow its import.")
+        parser.add_argument("--env-arg", dest="env_args", help="KEY=VALUE, to change.", **several)
+        parser.add_argument("--step-limit", type=count(1, 10**8), help="Default: the run's.")
         parser.add_argument(
-            "--wrapper", nargs="+", action="extend", default=[], help="Likewise for a wrapper."
+            "--wrapper", dest="wrappers", help="The run's own, to allow its import.", **several
         )
     return parser
-
-
-def _playable(options: dict[str, Any]) -> Policy:
-    policy = api.load(options["run"], latest=options["latest"])
-    from qfleet.tools.scoring import playable
-
-    return playable(
-        policy, Path(options["run"]), options["env"], options["wrapper"], options["sticky"]
-    )
 
 
 def evaluate(words: list[str]) -> None:
@@ -89,11 +90,12 @@ def evaluate(words: list[str]) -> None:
     )
     parser.add_argument("--json", action="store_true", help="Print JSON.")
     options = parser.read(words)
-    policy = _playable(options)
+    as_json, episodes, seed = (options.pop(key) for key in ("json", "episodes", "seed"))
+    policy = policies.playable(**options)
     from qfleet.tools.scoring import score
 
-    evaluation = score(policy, options["episodes"], options["seed"])
-    if options["json"]:
+    evaluation = score(policy, episodes, seed)
+    if as_json:
         print(json.dumps(dataclasses.asdict(evaluation)))
     else:
         print(f"{policy.env.name}: {evaluation}\nProtocol: {evaluation.protocol}")
@@ -107,11 +109,7 @@ def play(words: list[str]) -> None:
         "--steps", type=count(1, 10**6), help="Stop early. Default: one episode, or 900 in a GIF."
     )
     options = parser.read(words)
-    target = outputs.checked(options["video"], ".mp4", ".gif")
-    policy = _playable(options)
-    from qfleet.tools.video import record
-
-    print(f"Wrote {target}: {record(policy, target, options['seed'], options['steps'])}.")
+    print(f"Wrote {options['video']}: {policies.play(**options)}.")
 
 
 def export(words: list[str]) -> None:
@@ -119,27 +117,43 @@ def export(words: list[str]) -> None:
     parser = _policy_parser("export", plays=False)
     parser.add_argument("--onnx", type=Path, required=True, help="An .onnx file.")
     options = parser.read(words)
-    target = outputs.checked(options["onnx"], ".onnx")
-    policy = api.load(options["run"], latest=options["latest"])
-    from qfleet.tools.export import write_onnx
-
-    print(f"Wrote {target}: {write_onnx(policy, target)}.")
+    print(f"Wrote {options['onnx']}: {policies.export(**options)}.")
 
 
 def report(words: list[str]) -> None:
-    """Compare runs, or a sweep's settings, on one offline HTML page."""
+    """Compare runs on one offline page, or in figures and tables for a paper."""
     parser = _parser("report")
     parser.add_argument(
         "runs", nargs="+", type=Path, metavar="RUN", help="Run folders, or folders of them."
     )
-    parser.add_argument("--out", type=Path, required=True, help="An .html file.")
+    parser.add_argument(
+        "--out",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="A page (.html), a figure (.pdf, .svg, .png) or a table (.md, .tex). Repeat it.",
+    )
     parser.add_argument("--csv", type=Path, help="Also write every score to this .csv file.")
-    options = parser.read(words)
-    target = outputs.checked(options["out"], ".html", ".htm")
-    csv_file = options["csv"] and outputs.checked(options["csv"], ".csv")
-    from qfleet.report.page import write_report
-
-    print(f"Wrote {target}: {write_report(options['runs'], target, csv_file)}")
+    parser.add_argument(
+        "--label",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("NAME", "SETTING=VALUE"),
+        help="Your name for the runs that have these settings. Repeat it.",
+    )
+    parser.add_argument("--axis", choices=["steps", "time"], default="steps", help="Of a figure.")
+    parser.add_argument(
+        "--curve", choices=["training", "evaluation"], default="training", help="Its returns."
+    )
+    options, labels = parser.read(words), {}
+    for name, *conditions in options.pop("label"):
+        if name in labels or not all("=" in each for each in conditions):
+            parser.error("give each --label once, as in --label Ours learner.loss=c51")
+        labels[name] = dict(each.split("=", 1) for each in conditions)
+    if scores := options.pop("csv"):
+        options["out"].append(outputs.checked(scores, ".csv"))
+    analysis.report(**options, labels=labels)
 
 
 def doctor(words: list[str]) -> None:
@@ -160,13 +174,14 @@ COMMANDS: dict[str, Callable[[list[str]], None]] = {
     "export": export,
     "report": report,
     "sweep": sweep,
+    "tune": tune,
     "submit": submit,
     "doctor": doctor,
 }
 
 
-def main() -> None:
-    """Exits with 2 for bad input, and with 1 for a run that failed."""
+def main(code: dict[str, Any] | None = None) -> None:
+    """Exits with 2 for bad input, and with 1 for a run that failed. `code` is a sweep's."""
     words = sys.argv[1:]
     # Last: it is there for the user's environments, not to shadow ours.
     sys.path.append(os.getcwd())
@@ -175,7 +190,7 @@ def main() -> None:
         if words and words[0] in COMMANDS:
             COMMANDS[words[0]](words[1:])
         else:
-            train(words[1:] if words[:1] == ["train"] else words)
+            train(words[1:] if words[:1] == ["train"] else words, code or {})
     except (QfleetError, EnvError, OSError) as error:
         message = f"qfleet: {'the run failed: ' * isinstance(error, RunFailed)}{error}"
         with contextlib.suppress(OSError):

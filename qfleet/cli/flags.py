@@ -6,11 +6,10 @@ import typing
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from qfleet.config import lists
 from qfleet.config.layers import suggest
 from qfleet.config.schema import Common, fields
 from qfleet.errors import QfleetError
-
-_REPEATED = {"env_args": ("--env-arg", "KEY=VALUE"), "wrappers": ("--wrapper", "MODULE:NAME")}
 
 
 class Parser(argparse.ArgumentParser):
@@ -53,16 +52,15 @@ class Parser(argparse.ArgumentParser):
             if section not in groups:
                 groups[section] = self.add_argument_group(section)
             text = (field.description or "").replace("%", "%%")
-            if key in _REPEATED:
-                flag, metavar = _REPEATED[key]
+            if key in lists.KEYS:
+                flag, metavar = lists.KEYS[key]
                 repeated: dict[str, Any] = {
                     "nargs": "+",
                     "action": "extend",
                     "default": argparse.SUPPRESS,
                 }
-                self.add_argument(
-                    flag, f"{flag}s", dest=key, metavar=metavar, help=text, **repeated
-                )
+                names = dict.fromkeys([flag, f"--{key.replace('_', '-')}"])
+                self.add_argument(*names, dest=key, metavar=metavar, help=text, **repeated)
                 continue
             kind = kind_of(field.annotation)
             groups[section].add_argument(

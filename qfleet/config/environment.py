@@ -1,5 +1,6 @@
 """Turns the settings into a playable environment, and keeps a file from importing its own code."""
 
+import contextlib
 import dataclasses
 import importlib.util
 import sys
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from actors.envs.spec import STACK, EnvError, EnvSpec, Spaces
 from learner.encoding import Consumer, Encoding
+from learner.identity import identity
 from qfleet.config.schema import Common
 from qfleet.errors import QfleetError, restated
 
@@ -35,16 +37,54 @@ def environment(
         raise restated(error, QfleetError) from error
     if env.pixels and observation == "state":
         raise QfleetError(f"{env.name} shows only pixels, so observation cannot be state.")
-    if stored and stored == env.encoding:  # it has the origins and bounds that were trained on
-        return dataclasses.replace(env, encoding=stored), Spaces.of(stored)
+    if stored and env.encoding and stored.parts == env.encoding.parts:
+        # They have the origins and bounds that were trained on.
+        encoding = dataclasses.replace(env.encoding, parts=stored.parts)
+        return dataclasses.replace(env, encoding=encoding), Spaces.of(encoding)
     return env, spaces
 
 
-def _spec(settings: Common, factory: EnvFactory | None) -> EnvSpec:
+def named(env: str | EnvFactory) -> EnvSpec:
+    """Raises EnvError."""
     from actors.envs import names
 
+    if isinstance(env, str):
+        return names.find(env)
+    return EnvSpec(_name_of(env), "factory", identity(env), factory=env)
+
+
+def split_factory(values: dict[str, Any]) -> EnvFactory | None:
+    """Where `env` is a function, this returns it and leaves its name in `values`."""
+    env = values.get("env")
+    if hasattr(env, "step") and not isinstance(env, type):
+        raise QfleetError(
+            "a run plays many environments at once, so pass a function that makes a new one, such "
+            "as its class, instead of an instance."
+        )
+    if not callable(env):
+        return None
+    values["env"] = _name_of(env)
+    return env
+
+
+def _name_of(factory: EnvFactory) -> str:
+    return getattr(factory, "__name__", "custom").strip("<>")
+
+
+def has_same_actions(name: str, encoding: Encoding | None, env: EnvSpec) -> bool:
+    """Whether `env`'s actions mean what they did in the environment of a stored run."""
+    if encoding and env.encoding:
+        return encoding.action_parts == env.encoding.action_parts
+    with contextlib.suppress(EnvError):
+        return name == env.name or (
+            env.kind == "atari" and named(name.rpartition(":")[2]).id == env.id
+        )
+    return False
+
+
+def _spec(settings: Common, factory: EnvFactory | None) -> EnvSpec:
     name, lake, sticky = settings.env, settings.lake, getattr(settings, "sticky", None)
-    env = EnvSpec(name, "factory", name, factory=factory) if factory else names.find(name)
+    env = named(factory or name)
     if env.kind != "lake" and (lake.rows or lake.slippery is not None):
         raise EnvError(f"--map and the lake settings are for FrozenLake, not {env.name}.")
     if env.kind != "atari" and sticky:
@@ -66,6 +106,7 @@ def _spec(settings: Common, factory: EnvFactory | None) -> EnvSpec:
         slippery=False if lake.slippery is False else None,
         args={key: repr(value) for key, value in settings.env_args.items()},
         wrappers=settings.wrappers,
+        info_keys=getattr(settings, "log_info", []),
     )
 
 

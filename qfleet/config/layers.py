@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from qfleet.config import env_options
+from qfleet.config import lists
 from qfleet.config.schema import BUDGETS, CHANGEABLE, Common, fields, flatten
 from qfleet.config.textfiles import read_yaml
 from qfleet.errors import QfleetError
@@ -71,7 +71,7 @@ def read_preset(schema: type[Common], name: str) -> Layer:
 def _checked(schema: type[Common], entries: dict[str, tuple[Any, str]]) -> Layer:
     known, checked = dict(fields(schema)), Layer()
     for typed, (value, place) in entries.items():
-        key = env_options.setting_named(typed)
+        key = lists.setting_named(typed)
         blank = value is None or (isinstance(value, str) and value.lower() in _NOTHING)
         if key in checked.values:
             raise QfleetError(f"{place}{key} is set twice.")
@@ -96,7 +96,7 @@ def merge(layers: list[Layer]) -> dict[str, Any]:
         values |= each.values
         if earlier and each.values.get("env_args"):
             with contextlib.suppress(ValueError):  # validating names the fault
-                both = map(env_options.read_args, (earlier, each.values["env_args"]))
+                both = map(lists.read_args, (earlier, each.values["env_args"]))
                 values["env_args"] = operator.or_(*both)
     return values
 
@@ -122,7 +122,8 @@ def validate(schema: type[S], layers: list[Layer]) -> S:
 def check_unchanged(stored: Common, now: Common, run_dir: Path) -> None:
     before = flatten(stored.model_dump())
     for key, value in flatten(now.model_dump()).items():
-        if key not in CHANGEABLE and value != before[key]:
+        # An encoder is known by what it computes, which its policy tells.
+        if key not in (*CHANGEABLE, "learner.encoder") and value != before[key]:
             raise QfleetError(
                 f"{run_dir} holds a run with {key} = {before[key]}, which cannot change to "
                 f"{value}. Use another --run-dir to start a new run."

@@ -26,8 +26,13 @@ def own_settings(config: ResolvedConfig[Settings], also: Collection[str] = ()) -
     preset changes nothing. Of what a continued run may change, only `also` counts."""
     chosen = [layers.read_preset(Settings, config.preset), layers.Layer({"env": "any"})]
     preset = flatten(layers.validate(Settings, chosen).model_dump())
-    return {"preset": config.preset} | {
-        key: value
-        for key, value in flatten(config.settings.model_dump()).items()
-        if value != preset[key] and (key in also or key not in CHANGEABLE)
-    }
+    made = {"env_id": config.env.id} if config.env.kind == "factory" else {}
+    return (
+        {"preset": config.preset}
+        | made
+        | {
+            key: value
+            for key, value in flatten(config.settings.model_dump()).items()
+            if value != preset[key] and (key in also or key not in CHANGEABLE)
+        }
+    )

@@ -10,16 +10,21 @@ from qfleet.config.schema import Settings, TabularRun
 from qfleet.errors import QfleetError
 
 
-def check_network_run(config: ResolvedConfig[Settings], custom_encoder: bool) -> None:
+def check_network_run(config: ResolvedConfig[Settings]) -> None:
     settings, env = config.settings, config.env
     network = settings.learner.network
-    if not custom_encoder and takes_pixels(network) != env.pixels:
+    if not settings.learner.encoder and takes_pixels(network) != env.pixels:
         names = typing.get_args(LearnerSettings.model_fields["network"].annotation)
         fitting = [name for name in names if takes_pixels(name) == env.pixels]
         raise QfleetError(
             f"{env.name} shows {'pixels' if env.pixels else 'vectors'}, so learner.network cannot "
             f"be {network}: choose {' or '.join(fitting)}."
         )
+    learner = settings.learner
+    if learner.head not in (None, learner.head_kind):
+        raise QfleetError(f"learner.loss {learner.loss} needs learner.head {learner.head_kind}.")
+    if learner.momentum and learner.optimiser != "sgd":
+        raise QfleetError(f"learner.momentum is for sgd, not {learner.optimiser}.")
     if settings.learner.shift and not env.pixels:
         raise QfleetError(f"learner.shift moves frames, and {env.name} shows vectors.")
     if settings.learner.noisy and settings.actor.epsilon_ladder:

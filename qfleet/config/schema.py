@@ -8,9 +8,10 @@ from pydantic import BaseModel, Field
 from pydantic.fields import FieldInfo
 
 from actors.settings import ActorSettings, LakeSettings
+from learner.own_code import IMPORTABLE
 from learner.settings import LearnerSettings, TabularSettings
-from qfleet.config import env_options
-from qfleet.config.env_options import EnvArgs, Wrappers
+from qfleet.config import lists
+from qfleet.config.lists import EnvArgs, InfoKeys, Trackers, Wrappers
 from replay.budget import Budget
 from replay.section import Count, Section
 from replay.settings import ReplaySettings
@@ -25,6 +26,8 @@ CHANGEABLE = (
     *BUDGETS,
     *LAUNCH,
     "target_return",
+    "track",
+    "log_info",
     "actors",
     "device",
     "checkpoint_seconds",
@@ -32,6 +35,7 @@ CHANGEABLE = (
     "eval.episodes",
     "eval.seconds",
     "eval.period",
+    "eval.fixed",
     "eval.share",
     "replay.capacity",
     "replay.memory_gb",
@@ -43,14 +47,20 @@ CHANGEABLE = (
 
 
 class EvalSettings(Section):
-    episodes: Count = Field(10, ge=10, le=1_000_000)
+    episodes: Count = Field(default=10, ge=10, le=1_000_000)
     """Episodes in each evaluation."""
-    seconds: float | None = Field(None, gt=0)
+    seconds: float | None = Field(default=None, gt=0)
     """Past ten episodes, play only what fits in about this time. Giving `episodes` unsets it."""
-    period: Count = Field(100_000, ge=1)
+    period: Count = Field(default=100_000, ge=1)
     """Steps between evaluations. The first is sooner without a target, as are those near one."""
-    share: float = Field(0.1, ge=0, le=1)
-    """The most that evaluation during training may take of the compute."""
+    fixed: bool = False
+    """Evaluate at each multiple of the period, whatever it costs. Giving `period` sets it."""
+    share: float = Field(default=0.1, ge=0, le=1)
+    """The most that evaluation during training may take of the compute; 0 is none."""
+
+    @property
+    def pause_period(self) -> int | None:
+        return self.period if self.fixed and self.share else None
 
 
 class Common(Section):
@@ -60,35 +70,41 @@ class Common(Section):
 
     env: str = Field(min_length=1)
     """An Atari game, FrozenLake, GridWorld, a gymnasium id, or module:Env-v0."""
-    env_args: EnvArgs = Field({})
+    env_args: EnvArgs = Field(default={})
     """An argument of the environment's constructor, as --env-arg size=5. Repeat it for more."""
-    wrappers: Wrappers = Field([])
+    wrappers: Wrappers = Field(default=[])
     """A wrapper's class or function, as --wrapper module:name. Repeat it, the innermost first."""
     run_dir: str | None = None
     """The run's folder; one that holds a run is continued. Unset: a new one under runs/."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Seeds the weights, the exploration, the sampling and the episodes."""
-    steps: Count | None = Field(None, ge=1)
+    steps: Count | None = Field(default=None, ge=1)
     """End after this many steps in total."""
-    minutes: float | None = Field(None, gt=0)
+    minutes: float | None = Field(default=None, gt=0)
     """End after this many minutes in total."""
-    episodes: Count | None = Field(None, ge=1)
+    episodes: Count | None = Field(default=None, ge=1)
     """End after this many training episodes in total."""
     target_return: float | None = None
     """End once fresh episodes confirm that the best policy's mean return reaches this."""
     map: str | None = None
     """A text file with your own lake, in rows of S, F, H and G."""
-    step_limit: Count | None = Field(None, ge=1, le=100_000_000)
+    step_limit: Count | None = Field(default=None, ge=1, le=100_000_000)
     """Steps after which an episode is cut off. Unset: the environment's own."""
+    track: Trackers = Field(default=[])
+    """Also send the metrics to wandb or mlflow."""
     tensorboard: bool = False
     """Serve TensorBoard on loopback while the run lasts."""
     lake: LakeSettings = LakeSettings()
     eval: EvalSettings = EvalSettings()
 
     @property
+    def named_code(self) -> dict[str, list[str]]:
+        """By setting, the names that may be a `module:name` of the user's."""
+        return {"env": [self.env], "wrappers": self.wrappers}
+
+    @property
     def imports(self) -> list[str]:
-        """The names that may be a `module:name` of the user's."""
-        return [self.env, *self.wrappers]
+        return [name for names in self.named_code.values() for name in names]
 
     @property
     def budget(self) -> Budget:
@@ -110,13 +126,17 @@ class TabularRun(Common):
 class Settings(Common):
     kind = "train"
 
+    init_from: str | None = None
+    """Start from this run's best policy, and with its settings, to fine-tune it."""
+    log_info: InfoKeys = Field(default=[])
+    """A key of the environment's `info` whose number is charted. Repeat it for more."""
     observation: Literal["state", "pixels"] | None = None
     """state, or pixels to learn from what it renders. Unset: what it shows itself."""
-    frame_stack: int | None = Field(None, ge=1, le=64)
+    frame_stack: int | None = Field(default=None, ge=1, le=64)
     """Observations that the network sees together. Unset: four of pictures, otherwise one."""
-    sticky: float | None = Field(None, ge=0, lt=1)
+    sticky: float | None = Field(default=None, ge=0, lt=1)
     """Probability that an Atari frame repeats the last action. Unset: as the game's name says."""
-    actors: int | None = Field(None, ge=1, le=4096)
+    actors: int | None = Field(default=None, ge=1, le=4096)
     """Actors that play. Unset: fitted to the machine or cluster, with more while that helps."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner trains: cpu, cuda, or auto for a GPU if there is one and it helps."""
@@ -124,13 +144,20 @@ class Settings(Common):
     """Join the Ray cluster at HOST:PORT, or auto. Unset: start a private one."""
     deterministic: bool = False
     """Run all roles in turn in one process, so that a seed repeats bit for bit."""
-    checkpoint_seconds: float = Field(30.0, gt=0)
+    checkpoint_seconds: float = Field(default=30.0, gt=0)
     """Time between checkpoints."""
-    hang_seconds: float = Field(60.0, ge=5)
+    hang_seconds: float = Field(default=60.0, ge=5)
     """A role that is silent for this long is taken for dead."""
     actor: ActorSettings = ActorSettings()
     replay: ReplaySettings = ReplaySettings()
     learner: LearnerSettings = LearnerSettings()
+
+    @property
+    def named_code(self) -> dict[str, list[str]]:
+        own = self.learner.own_code.items()
+        return super().named_code | {
+            f"learner.{key}": [name] for key, name in own if IMPORTABLE.fullmatch(name)
+        }
 
 
 def fields(schema: type[BaseModel]) -> Iterator[tuple[str, FieldInfo]]:
@@ -145,7 +172,9 @@ def fields(schema: type[BaseModel]) -> Iterator[tuple[str, FieldInfo]]:
 def flatten(nested: dict[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in nested.items():
-        if isinstance(value, dict) and env_options.setting_named(key) not in env_options.KEYS:
+        if isinstance(value, Section):
+            value = {name: getattr(value, name) for name in value.model_fields_set}
+        if isinstance(value, dict) and lists.setting_named(key) not in lists.KEYS:
             flat |= {f"{key}.{inner}": leaf for inner, leaf in flatten(value).items()}
         else:
             flat[key] = value

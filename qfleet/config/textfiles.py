@@ -1,13 +1,13 @@
 """Reads the files that people write: configs and maps."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from actors.envs.literals import parse_literal
-from qfleet.config import env_options
+from qfleet.config import lists
 from qfleet.errors import QfleetError
 
 MAX_BYTES = 1_000_000
@@ -32,12 +32,14 @@ class _Composer(yaml.SafeLoader):
     """Stops at the first thing that settings cannot be, before any nesting or alias can grow."""
 
     depth = nodes = argument_values = 0
-    in_arguments = False
+    in_arguments = any_values = False
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if self.depth == 1:
-            self.in_arguments = isinstance(index, yaml.ScalarNode) and _takes_any(index.value)
+            self.in_arguments = isinstance(index, yaml.ScalarNode) and (
+                self.any_values or _takes_any(index.value)
+            )
         self.nodes += not self.in_arguments
         self.argument_values += self.in_arguments
         if isinstance(event, yaml.AliasEvent):
@@ -48,9 +50,9 @@ class _Composer(yaml.SafeLoader):
         if self.in_arguments:
             if self.depth > _MAX_DEPTH or self.argument_values > _MAX_ARGUMENT_VALUES:
                 limits = f"{_MAX_DEPTH} levels or {_MAX_ARGUMENT_VALUES:,} values"
-                raise _Refused(f"more than {limits} in env_args", event)
+                raise _Refused(f"more than {limits} in one setting", event)
         elif isinstance(event, yaml.SequenceStartEvent):
-            raise _Refused("only wrappers and env_args take a list", event)
+            raise _Refused(f"only {', '.join(lists.KEYS)} take a list", event)
         elif isinstance(event, yaml.MappingStartEvent) and (
             self.depth > 1 or (parent and not index)
         ):
@@ -63,13 +65,17 @@ class _Composer(yaml.SafeLoader):
         return node
 
 
+class _AnyValuesComposer(_Composer):
+    any_values = True
+
+
 class _Refused(Exception):
     def __init__(self, problem: str, place: Any) -> None:
         super().__init__(f"line {place.start_mark.line + 1}: {problem}.")
 
 
 def _takes_any(key: str) -> bool:
-    return env_options.setting_named(key) in env_options.KEYS
+    return lists.setting_named(key) in lists.KEYS
 
 
 def _argument(node: yaml.Node) -> Any:
@@ -84,31 +90,34 @@ def _argument(node: yaml.Node) -> Any:
     return dict(pairs)
 
 
-def _leaves(mapping: yaml.Node, prefix: str = "") -> Iterator[tuple[str, yaml.Node]]:
+def _leaves(
+    mapping: yaml.Node, is_whole: Callable[[str], bool], prefix: str = ""
+) -> Iterator[tuple[str, yaml.Node]]:
     for key, node in mapping.value:
-        if isinstance(node, yaml.MappingNode) and node.value and not _takes_any(key.value):
-            yield from _leaves(node, f"{key.value.strip()}.")
+        if isinstance(node, yaml.MappingNode) and node.value and not is_whole(key.value):
+            yield from _leaves(node, is_whole, f"{key.value.strip()}.")
         else:
             yield prefix + key.value.strip(), node
 
 
-def read_yaml(path: Path) -> dict[str, tuple[Any, int]]:
+def read_yaml(path: Path, any_values: bool = False) -> dict[str, tuple[Any, int]]:
     """Each value and its line, by dotted key.
 
     Values stay text for the schema to read, as flags do, so `1e-4` is a number wherever one is
-    wanted.
+    wanted. With `any_values`, each top key may hold lists and mappings.
     """
+    is_whole = (lambda _: True) if any_values else _takes_any
     entries: dict[str, tuple[Any, int]] = {}
     # Editors indent with tabs, and web pages with no-break spaces.
     source = read_text(path).expandtabs(2).replace("\xa0", " ")
     try:
-        for document in yaml.compose_all(source, _Composer):
+        for document in yaml.compose_all(source, _AnyValuesComposer if any_values else _Composer):
             if isinstance(document, yaml.ScalarNode) and document.value.strip():
                 raise _Refused("expected lines of `key: value`", document)
-            for key, node in _leaves(document):
+            for key, node in _leaves(document, is_whole):
                 if key in entries:
                     raise _Refused(f"{key} was already set on line {entries[key][1]}", node)
-                value = _argument(node) if _takes_any(key) else (node.value or "").strip()
+                value = _argument(node) if is_whole(key) else (node.value or "").strip()
                 entries[key] = value, node.start_mark.line + 1
     except _Refused as refused:
         raise QfleetError(f"{path}, {refused}") from None
@@ -128,13 +137,14 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_text(self, text: str) -> yaml.Node:
         style = None if parse_literal(text) == text else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+        return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
     def represent_literal(self, value: Any) -> yaml.Node:
         return self.represent_scalar("tag:yaml.org,2002:str", repr(value))
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(str, _Dumper.represent_text)
 for _kind in (tuple, set, bytes, complex):
     _Dumper.add_representer(_kind, _Dumper.represent_literal)
 

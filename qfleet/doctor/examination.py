@@ -17,18 +17,12 @@ from qfleet.config.schema import Settings
 from qfleet.doctor.checks import CHECKS
 from qfleet.errors import NoGpu, NoRoom, QfleetError
 from qfleet.monitoring.display import Display
-from qfleet.planning.machine import Machine
+from qfleet.planning.machine import Machine, processor
 from qfleet.planning.memory import GB
 from qfleet.planning.plan import Plan, make_plan
 
 _LIBRARIES = ("qfleet", "torch", "ray", "gymnasium", "ale-py", "numpy")
 _CHECK_SECONDS = 40
-
-
-def processor() -> str:
-    info = Path("/proc/cpuinfo")  # macOS has none
-    found = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
-    return found[1] if found else platform.machine()
 
 
 def examine(source: str | None, values: dict[str, Any]) -> bool:

@@ -4,7 +4,6 @@ import statistics
 from collections import defaultdict
 
 from actors.collector import ActorStats
-from learner.settings import HEADS
 from learner.stats import LearnerStats
 from qfleet.config.schema import Settings
 from replay.store import ReplayStatus
@@ -56,7 +55,7 @@ class Diagnostics:
         if not self._learner.updates:
             return "warming up"
         learner, q_value = self._settings.learner, abs(self._learner.metrics.get("q_values", 0))
-        if HEADS.get(learner.loss) == "histogram" and q_value > _CRAMPED * learner.max_value:
+        if learner.head_kind == "histogram" and q_value > _CRAMPED * learner.max_value:
             return "values are near learner.max_value, past which they are clipped"
         if self._settings.deterministic:
             return ""

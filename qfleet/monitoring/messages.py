@@ -22,6 +22,9 @@ def opening(
         "Environment": f"{env.name} ({shows})",
         **spaces.facts(env),
         "Preset": f"{config.preset}, seed {config.settings.seed}",
+        **(
+            {"Starts from": origin} if (origin := getattr(config.settings, "init_from", "")) else {}
+        ),
         **roles,
         "Budget": _budget(config.settings),
         "Run folder": f"{folder}{f', continued from step {steps:,}' * bool(steps)}",

@@ -2,6 +2,8 @@
 
 import math
 import os
+import platform
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -54,6 +56,12 @@ class Machine:
     def as_environment(self) -> dict[str, str]:
         """With these variables, a process takes this for its machine."""
         return {_SHARE: f"{self.cores} {self.memory} {self.shared_memory}"}
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")  # macOS has none
+    found = re.search(r"model name\s*: (.*)", info.read_text() if info.exists() else "")
+    return found[1] if found else platform.machine()
 
 
 def _cgroups(root: Path) -> Iterator[Path]:

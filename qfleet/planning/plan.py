@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from actors.collector import CollectorPlan
 from actors.envs.rewards import RewardTransform
@@ -13,6 +12,7 @@ from learner.spec import NetworkSpec
 from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.rules import check_network_run
 from qfleet.config.schema import Settings
+from qfleet.planning import own_code
 from qfleet.planning.balance import balance
 from qfleet.planning.costs import Costs, Shares
 from qfleet.planning.device import DeviceChoice, choose_device
@@ -48,7 +48,8 @@ class Plan:
         slack = settings.replay.slack + (actors - 1) * chunk
         replay = settings.replay.model_copy(update={"memory_gb": replay_bytes / GB, "slack": slack})
         batch_size, budget = settings.learner.batch_size, settings.budget
-        return lambda: Store(Limiter(replay, batch_size, budget), obs_spec, seed)
+        pauses = settings.eval.pause_period
+        return lambda: Store(Limiter(replay, batch_size, budget, pauses), obs_spec, seed)
 
     def describe(self) -> dict[str, str]:
         room = f" in at most {self.replay_bytes / GB:.1f} GB" * math.isfinite(self.replay_bytes)
@@ -60,24 +61,17 @@ class Plan:
         }
 
 
-def network_of(
-    config: ResolvedConfig[Settings], encoder: Callable[[], Any] | None = None
-) -> NetworkSpec:
+def network_of(config: ResolvedConfig[Settings]) -> NetworkSpec:
     spaces, settings = config.spaces, config.settings.learner
     return NetworkSpec.build(
-        settings, spaces.shape, spaces.actions, spaces.one_hot, encoder, spaces.encoding
+        settings, spaces.shape, spaces.actions, spaces.one_hot, spaces.encoding
     )
 
 
-def make_plan(
-    config: ResolvedConfig[Settings],
-    machine: Machine,
-    on_cluster: bool,
-    encoder: Callable[[], Any] | None = None,
-) -> Plan:
+def make_plan(config: ResolvedConfig[Settings], machine: Machine, on_cluster: bool) -> Plan:
     """Raises QfleetError, naming the setting to change, for a run that cannot work."""
-    check_network_run(config, encoder is not None)
-    settings, network = config.settings, network_of(config, encoder)
+    check_network_run(config)
+    settings, network = config.settings, own_code.signed(network_of(config))
     actor, learner, replay = settings.actor, settings.learner, settings.replay
     device = DeviceChoice(False) if on_cluster else choose_device(settings, network, machine)
     costs = Costs.estimate(settings, network, config.env.kind == "atari", device.gpu)
@@ -109,6 +103,7 @@ def make_plan(
     held = min(replay.capacity, settings.budget.steps) + actor.envs * writer.steps
     frames = int(held * 1.1 * (obs_spec.stack + steps + writer.n_step) / steps)
     trainer = TrainerPlan(learner, network, obs_spec, draw_seed(settings.seed), frames, cache_bytes)
+    own_code.check_update(trainer)
     return Plan(
         config, machine, collector, trainer, device, costs, shares, most_actors, replay_bytes
     )

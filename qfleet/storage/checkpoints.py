@@ -8,7 +8,7 @@ import dataclasses
 import itertools
 import json
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from qfleet.results import Progress
 from qfleet.storage.outputs import write_atomically
 from qfleet.storage.run_dir import FORMAT, check_format
 from replay.buffer import BufferState
-from replay.chunk import Chunk, Page, paged
+from replay.chunk import Chunk, Episode, Page, paged
 
 _KEPT = 2
 
@@ -38,6 +38,7 @@ class Snapshot:
     learner: Weights
     buffer: BufferState | None  # a table has no replay
     episodes: int = 0
+    recent_episodes: Sequence[Episode] = ()  # the driver may not have heard of them all
     pages: Iterable[Page] = ()  # chunks that `buffer` leaves out, fetched as they are written
 
     @property
@@ -50,7 +51,7 @@ class Snapshot:
 
     def without_chunks(self) -> "Snapshot":
         buffer = self.buffer and dataclasses.replace(self.buffer, chunks={})
-        return dataclasses.replace(self, buffer=buffer, pages=())
+        return dataclasses.replace(self, buffer=buffer, recent_episodes=(), pages=())
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The run folder: what is in it, and how it is read."""
 
+import contextlib
 import json
 import os
 from pathlib import Path
@@ -25,6 +26,15 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def read_rows(path: Path, having: str = "") -> list[dict[str, Any]]:
+    """The whole lines of a .jsonl file, or those `having` a key. A run can end in half of one."""
+    rows, quoted = [], f'"{having}"'.encode() * bool(having)
+    for line in path.read_bytes().splitlines() if path.exists() else []:
+        with contextlib.suppress(ValueError):
+            rows += [json.loads(line)] if quoted in line else []
+    return rows
+
+
 def check_format(version: int, path: Path) -> None:
     if version > FORMAT:
         raise QfleetError(f"{path} has format {version}, from a newer qfleet; upgrade to open it.")
@@ -37,6 +47,8 @@ class RunDir:
         self.config = self.path / "config.yaml"
         self.summary = self.path / "summary.json"
         self.metrics = self.path / "metrics.jsonl"
+        self.episodes = self.path / "episodes.jsonl"
+        self.launches = self.path / "launches.jsonl"
         self.best = self.path / "best.safetensors"
         self.latest = self.path / "latest.safetensors"
         self.checkpoints = self.path / "checkpoints"
@@ -49,6 +61,13 @@ class RunDir:
     def policies(self) -> list[Path]:
         """Those that exist, the latest first."""
         return [path for path in (self.latest, self.best) if os.path.exists(path)]
+
+    def policy(self, latest: bool = False) -> Path:
+        """The best one's file, unless there is only the latest."""
+        self.stored()
+        if not self.policies():
+            raise QfleetError(f"{self.path} has no policy yet.")
+        return self.latest if latest else self.policies()[-1]
 
     def stored(self) -> StoredRun:
         if not self.holds_run():
@@ -79,6 +98,12 @@ class RunDir:
             return Result.from_json(self.path, read_json(self.summary))
         except (AttributeError, KeyError, TypeError) as error:
             raise QfleetError(f"{self.summary} is damaged ({error!r}).") from error
+
+
+def find_origin(path: str) -> StoredRun:
+    folder = RunDir(path)
+    folder.policy()
+    return folder.stored()
 
 
 def find_run(path: str) -> StoredRun | None:

@@ -15,6 +15,7 @@ from qfleet.config.schema import Settings
 from qfleet.errors import NoRoom, QfleetError
 from qfleet.planning.machine import Machine
 from qfleet.planning.plan import make_plan
+from qfleet.storage.run_dir import find_origin
 
 TEMPLATES = PRESETS / "cluster"
 
@@ -40,27 +41,28 @@ class Job:
     flags: list[str]  # they need no file of the sender's
     run_dir: str | None  # if one was asked for
     gpus: int
+    init_from: str | None
 
     @classmethod
     def prepare(cls, values: dict[str, Any], source: str | None, request: Request | None) -> Self:
         """Check and plan the run here, before anything is sent. A Ray cluster has no `request`."""
         run_dir = values.pop("run_dir", None)
-        config = resolve(Settings, values, source)
+        config = resolve(Settings, values, source, find_origin=find_origin)
         for key in ("address", "tensorboard"):
             if getattr(config.settings, key):
                 raise QfleetError(f"a submitted run takes no --{key}.")
         if request and request.gpus and config.settings.device == "auto":
-            config = resolve(Settings, values | {"device": "cuda"}, source)
+            config = resolve(Settings, values | {"device": "cuda"}, source, find_origin=find_origin)
         gpus = int(config.settings.device == "cuda")
         if request:
             _check_request(config, request)
         else:
-            check_network_run(config, custom_encoder=False)
+            check_network_run(config)
 
         name = f"{slug(config.env.name)}-{digest(own_settings(config))}"
-        return cls(
-            name, config.settings.imports, config.flags(), run_dir or config.settings.run_dir, gpus
-        )
+        settings = config.settings
+        run_dir = run_dir or settings.run_dir
+        return cls(name, settings.imports, config.flags(), run_dir, gpus, settings.init_from)
 
     def command(self, python: str, run_dir: str, module: str = "qfleet") -> list[str]:
         return [python, "-m", module, *self.flags, f"--run-dir={run_dir}"]
@@ -69,6 +71,10 @@ class Job:
         """Copy our code, and the user's environment, to where `python -m qfleet` finds them."""
         from qfleet.backends import runtime
 
+        if self.init_from:
+            raise QfleetError(
+                "only Slurm shares your disk, so this job could not read --init-from."
+            )
         own = runtime.own_modules(self.imports)
         for path in (*(runtime.ROOT / name for name in runtime.PACKAGES), PRESETS, *own):
             if path.is_dir():

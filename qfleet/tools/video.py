@@ -23,7 +23,7 @@ def record(policy: Policy, target: Path, seed: int, steps: int | None) -> str:
     shown, counter = film(policy, recorder, seed), itertools.count()
     limited = itertools.islice(shown, steps or (_GIF_STEPS if is_gif else None))
     frames = (frame for frame, _ in zip(limited, counter, strict=False))
-    with contextlib.closing(recorder), replacing(target) as partial:
+    with contextlib.closing(recorder), replacing(target) as partial, policy.on_one_thread():
         if is_gif:
             partial.write_bytes(gif(frames, recorder.fps))
         else:

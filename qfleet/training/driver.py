@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import signal
-from collections.abc import Callable
 from typing import Any
 
 from actors.envs.spec import EnvError
@@ -11,9 +9,10 @@ from learner.hardware import DeviceError
 from qfleet.backends.launchers import Launcher, make_launcher
 from qfleet.backends.protocol import MOST_DEATHS, BackendLost, EvalHost, EvaluatorLost
 from qfleet.config.resolve import ResolvedConfig
-from qfleet.errors import Cancelled, Interrupted, QfleetError, RunFailed, Terminated, restated
+from qfleet.errors import Cancelled, QfleetError, RunFailed, restated
 from qfleet.monitoring import board, messages
 from qfleet.monitoring.display import Display
+from qfleet.monitoring.loggers import Callback
 from qfleet.policy import Policy
 from qfleet.results import Evaluation, Result, Status
 from qfleet.training.evaluator import Evaluator
@@ -27,12 +26,12 @@ def train(
     config: ResolvedConfig[Any],
     display: Display,
     started: float,
-    encoder: Callable[[], Any] | None = None,
+    callback: Callback | None = None,
 ) -> Result:
     """A run that a signal stopped raises Interrupted or Terminated, once it is saved."""
-    launcher, stop = make_launcher(config, encoder, display), StopSignals()
-    from_python = bool(config.env.factory or encoder)
-    with open_run(config, launcher.network, display, started) as run:
+    launcher, stop = make_launcher(config, display), StopSignals()
+    from_python = bool(config.code())
+    with open_run(config, launcher.network, display, started, callback) as run:
         if result := run.earlier_result():
             display.say(messages.nothing_to_train(result.steps, config.settings))
             messages.show_result(display, result, config.settings.kind, from_python)
@@ -44,9 +43,10 @@ def train(
                 messages.show_result(display, result, config.settings.kind, from_python)
         except Exception as error:
             raise _failure(run, error) from error
+    if run.callback.error:
+        raise run.callback.error
     if stop:
-        first = stop.received[0]
-        stopped = Interrupted() if first == signal.SIGINT else Terminated(128 + first)
+        stopped = stop.exception()
         stopped.result = result
         raise stopped
     return result
@@ -77,12 +77,12 @@ class _Launch(contextlib.ExitStack):
         run, stop, lost_at = self._run, self._stop, list[int]()
         if run.is_over():
             self._display.say(messages.nothing_to_train(run.progress.steps, run.config.settings))
-        while not (stop or run.is_over()):
+        while not (stop or run.callback.wants_stop or run.is_over()):
             try:
                 backend = launcher.make_backend(run.starting_point(), lambda: bool(stop))
                 with contextlib.closing(backend):
                     if not run.has_begun:
-                        run.begin(trains=True)
+                        run.begin(backend.describe())
                         self._announce(backend.describe() | launcher.facts)
                     Loop(run, backend, launcher, self._host, stop, self._display).run()
                 return
@@ -102,7 +102,7 @@ class _Launch(contextlib.ExitStack):
         display.close()
         stop.begin_closing()
         if not run.has_begun:
-            run.begin(trains=False)
+            run.begin(roles=None)
         if stop and not stop.is_due():
             display.say("Saved. Scoring the best policy; Ctrl-C again skips that.")
         spent, rollouts = run.is_over(), Rollouts(self._host, display, stop.is_due)
@@ -128,7 +128,7 @@ class _Launch(contextlib.ExitStack):
             cancellable = Rollouts(self._host, display, lambda: bool(stop))
             with contextlib.suppress(Cancelled), display.extra("preview in TensorBoard"):
                 for preview in cancellable.previews(best):
-                    run.metrics.image(run.progress.steps, *preview)
+                    run.metrics.board.image(run.progress.steps, *preview)
         return result
 
     def _evaluate(self, rollouts: Rollouts) -> Evaluation | None:

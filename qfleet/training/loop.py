@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from actors.envs.spec import EnvError
@@ -54,6 +54,7 @@ class Loop:
         self._submit: Any = self._threads.submit if launcher.cores else run_now
         self._evaluating: Future[_Outcome | None] | None = None
         self._committing: Future[None] | None = None
+        self._unseen_info = set(run.config.env.info_keys)
         self._logged = self._committed = time.monotonic()
 
     def run(self) -> None:
@@ -72,41 +73,65 @@ class Loop:
                 self._ending = True
 
     def _train(self) -> None:
-        run, settings = self._run, self._run.config.settings
+        run = self._run
         if run.latest is None:  # so that there is a checkpoint from the start
             self._begin_commit()
-        while not (self._stop or run.eval_state.reached or settings.is_late(run.tracker.seconds)):
+        while not self._is_over():
             had_steps, heartbeat = run.tracker.progress.steps, self._backend.advance()
             run.claim.check()
             run.tracker.add(heartbeat)
             for notice in heartbeat.notices:
                 self._display.say(notice)
+            self._log_returns()
             if heartbeat.finished:
-                return
+                break
             began = heartbeat.progress.steps and not had_steps
             if began or time.monotonic() - self._logged >= self._backend.log_seconds:
                 self._log()
-            self._evaluate()
+            self._evaluate(heartbeat.paused_at)
             if self._committing and self._committing.done():
                 self._await_commit()
             if not self._committing and time.monotonic() - self._committed >= self._period:
                 self._begin_commit()
+        if run.config.settings.eval.fixed:
+            while self._evaluating and not (self._stop or run.callback.wants_stop):
+                wait([self._evaluating], timeout=0.1)
+                self._take_evaluations()
+
+    def _is_over(self) -> bool:
+        run = self._run
+        is_late = run.config.settings.is_late(run.tracker.seconds)
+        return bool(self._stop) or run.callback.wants_stop or run.eval_state.reached or is_late
+
+    def _log_returns(self, is_last: bool = False) -> None:
+        tracker, metrics = self._run.tracker, self._run.metrics
+        for step, episodes, values in tracker.curve.points(tracker.progress.steps, is_last):
+            metrics.episodes(episodes)
+            metrics.scalars(step, tracker.seconds, values)
+            self._unseen_info -= {key for episode in episodes for key, _ in episode.info}
 
     def _log(self) -> None:
         tracker, self._logged = self._run.tracker, time.monotonic()
         unrewarded = tracker.progress.updates and not tracker.rewarded
         hint = "no reward seen yet, so there is nothing to learn from" if unrewarded else ""
         line = tracker.line(hint or self._backend.bottleneck())
-        values = tracker.charts() | {"charts/SPS": line.speed} | self._backend.metrics()
+        values = {"charts/SPS": line.speed} | self._backend.metrics()
         self._run.metrics.scalars(line.steps, line.seconds, values)
         self._display.show(line)
 
-    def _evaluate(self) -> None:
+    def _evaluate(self, paused_at: int | None) -> None:
         run, progress = self._run, self._run.tracker.progress
-        if not self._evaluating and progress.updates and self._scheduler.due():
+        if not self._evaluating and (paused_at or (progress.updates and self._scheduler.due())):
             self._scheduler.begin()
-            arguments = run.eval_state, self._backend.weights(), progress.steps
-            self._evaluating = self._submit(self._challenge, *arguments)
+            weights, steps = self._backend.weights(), paused_at or progress.steps
+            if paused_at:
+                weights.result()
+                self._backend.resume()
+            self._evaluating = self._submit(self._challenge, run.eval_state, weights, steps)
+        self._take_evaluations()
+
+    def _take_evaluations(self) -> None:
+        run = self._run
         while self._evaluating and self._evaluating.done():
             if self._take_evaluation() and self._evaluator.may_have_reached(run.eval_state):
                 self._scheduler.begin(confirming=True)
@@ -158,6 +183,11 @@ class Loop:
             self._take_evaluation()
         self._await_commit()
         snapshot = self._backend.snapshot(run.saved_until).result()
+        run.tracker.curve.add(run.unheard(snapshot, run.tracker.progress.steps))
         run.tracker.progress = snapshot.progress
+        self._log_returns(is_last=True)
         self._log()
+        if self._unseen_info and run.tracker.mean_return is not None:
+            keys = " or ".join(map(repr, sorted(self._unseen_info)))
+            self._display.say(f"Warning: no episode's info had a number under {keys}.")
         run.commit(run.driver_state(), snapshot)

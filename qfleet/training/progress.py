@@ -11,6 +11,7 @@ from qfleet.backends.protocol import Heartbeat
 from qfleet.config.schema import Common
 from qfleet.monitoring.display import ProgressLine
 from qfleet.results import Progress
+from qfleet.training.curves import ReturnCurve
 
 _RECENT_EPISODES, _RECENT_STEPS = 100, 25_000
 _SPEED_SECONDS = 10
@@ -25,7 +26,7 @@ class ProgressTracker:
         self.first_return: float | None = None  # about what random play gets
         self.first_episodes: list[EvalEpisode] = []  # that ended, if that was in this launch
         self._episodes: deque[tuple[float, int]] = deque(maxlen=_RECENT_EPISODES)
-        self._unlogged: list[tuple[float, int]] = []
+        self.curve = ReturnCurve()
         self._marks: deque[tuple[float, Progress]] = deque()
 
     @property
@@ -37,7 +38,7 @@ class ProgressTracker:
         self.rewarded |= heartbeat.rewarded
         episodes = [(each.episode_return, each.length) for each in heartbeat.episodes]
         self._episodes.extend(episodes)
-        self._unlogged += episodes
+        self.curve.add(heartbeat.episodes)
         if self.first_return is None:
             self.first_episodes = [EvalEpisode(0, *each, False) for each in episodes]
             self.first_return = self.mean_return
@@ -77,18 +78,6 @@ class ProgressTracker:
             progress.steps, now, speed, self.mean_return, done, min(left, default=None), bottleneck
         )
 
-    def charts(self) -> dict[str, float]:
-        """Of the episodes that ended since the last call."""
-        episodes, self._unlogged = self._unlogged, []
-        if not episodes:
-            return {}
-        return {
-            "charts/episodic_return": statistics.fmean(value for value, _ in episodes),
-            "charts/episodic_length": statistics.fmean(length for _, length in episodes),
-            "charts/return_last_100": statistics.fmean(value for value, _ in self._episodes),
-            "charts/episodes": self.progress.episodes,
-        }
-
     def state(self) -> dict[str, Any]:
         """By their names in a checkpoint."""
         return {
@@ -96,6 +85,7 @@ class ProgressTracker:
             "first_score": self.first_return,
             "rewarded": self.rewarded,
             "games": list(self._episodes),
+            "curve": self.curve.state(),
         }
 
     def restore(self, progress: Progress, state: dict[str, Any], with_clock: bool) -> None:
@@ -103,7 +93,8 @@ class ProgressTracker:
         self.progress, self.rewarded = progress, state.get("rewarded", False)
         self.first_return = state.get("first_score")
         self._episodes = deque(map(tuple, state.get("games", [])), _RECENT_EPISODES)
-        self._unlogged.clear()
+        unlogged = {"waiting": [], "returns": [value for value, _ in self._episodes]}
+        self.curve.restore(state.get("curve", unlogged), progress.episodes)
         self._marks.clear()
         if with_clock:
             self._earlier_seconds = state.get("seconds", 0.0)

@@ -74,7 +74,7 @@ def _check_same_run(
     made_in_python = stored.env.kind == "factory"
     if stored.network.custom != network.custom:
         how = "with an encoder of your own" if stored.network.custom else "without an `encoder`"
-        problem = f"was trained {how}; continue it with qfleet.train, the same way"
+        problem = f"was trained {how}; continue it the same way"
     elif made_in_python != (config.env.kind == "factory"):
         how = "made in Python" if made_in_python else "given by name"
         problem = f"plays an environment {how}; continue it the same way"
@@ -86,6 +86,13 @@ def _check_same_run(
         )
     elif stored.network.encoding != network.encoding:
         problem = f"was trained on other spaces or masks than {config.env.name} now has"
+    elif made_in_python and stored.env.id not in (config.env.id, stored.env.name):  # as in format 1
+        problem = (
+            f"plays {stored.env.id}, and {config.env.id} may be another environment; use another "
+            "run_dir, with init_from to start from this run's policy"
+        )
+    elif not stored.network.has_encoder_of(network):
+        problem = f"was trained with another encoder than {network.encoder} now makes"
     elif stored.network != network:
         problem = f"holds another network than its {folder.config.name} describes"
     else:

@@ -7,23 +7,31 @@ written from it afterwards, so none is ever ahead of it, and `begin` can write t
 
 import contextlib
 import dataclasses
+import json
+import math
+import secrets
 import traceback
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from learner.spec import NetworkSpec, Weights, policy_weights
 from qfleet.config.resolve import ResolvedConfig
-from qfleet.config.schema import BUDGETS
+from qfleet.config.schema import BUDGETS, LAUNCH, flatten
 from qfleet.errors import QfleetError
 from qfleet.monitoring.display import Display
+from qfleet.monitoring.loggers import Callback, CallbackLogger, Logger
 from qfleet.monitoring.metrics import Metrics
+from qfleet.monitoring.trackers import TrackedRun, TrackerLogger
 from qfleet.policy import Policy
 from qfleet.results import Evaluation, Progress, Result, Status
 from qfleet.storage.checkpoints import Checkpoint, Checkpoints, Snapshot
 from qfleet.storage.claim import Claim, claiming
-from qfleet.training import resuming
+from qfleet.storage.run_dir import read_rows
+from qfleet.training import fine_tuning, resuming
 from qfleet.training.evaluator import EvalState
 from qfleet.training.progress import ProgressTracker
+from qfleet.training.provenance import describe_launch
+from replay.chunk import Episode
 
 
 class DriverState(NamedTuple):
@@ -31,16 +39,21 @@ class DriverState(NamedTuple):
 
     fields: dict[str, Any]
     best: Policy | None
+    steps: float = math.inf  # that it had heard of
 
 
 @contextlib.contextmanager
 def open_run(
-    config: ResolvedConfig[Any], network: NetworkSpec, display: Display, started: float
+    config: ResolvedConfig[Any],
+    network: NetworkSpec,
+    display: Display,
+    started: float,
+    callback: Callback | None,
 ) -> Iterator["Run"]:
     """Raises QfleetError, with nothing changed, for a folder that cannot be continued."""
     with (
         claiming(config.settings) as claim,
-        contextlib.closing(Run(claim, config, network, display, started)) as run,
+        contextlib.closing(Run(claim, config, network, display, started, callback)) as run,
     ):
         yield run
 
@@ -53,18 +66,22 @@ class Run:
         network: NetworkSpec,
         display: Display,
         started: float,
+        callback: Callback | None,
     ) -> None:
         self.claim, self.folder, self.config = claim, claim.folder, config
         self._network, self._display = network, display
         self.tracker = ProgressTracker(config.settings, started)
         self._checkpoints = Checkpoints(self.folder.checkpoints, claim.write)
         self._metrics: Metrics | None = None
+        self.callback = CallbackLogger(callback)
+        self._loggers: list[Logger] = [self.callback]
         self._load(with_clock=True)
 
     def _load(self, with_clock: bool) -> None:
         checkpoint = self._checkpoints.load(self._display.say)
         best = resuming.check(self.folder, checkpoint, self.config, self._network)
         self._committed = checkpoint.snapshot if checkpoint else None
+        self._first = None if checkpoint else fine_tuning.first_state(self.config, self._network)
         self._driver = DriverState(checkpoint.driver if checkpoint else {}, best)
         fields, target = self._driver.fields, self.config.settings.target_return
         self.eval_state = EvalState.from_json(fields, best, target)
@@ -113,17 +130,18 @@ class Run:
         """Hands over the replay's chunks, which the driver does not keep."""
         start = self._committed
         self._committed = start.without_chunks() if start else None
-        return start
+        return start or self._first
 
-    def begin(self, trains: bool) -> None:
-        """The first write of a launch. One that trains nothing keeps the stored budget."""
+    def begin(self, roles: dict[str, str] | None) -> None:
+        """The first write of a launch. Without `roles` it trains nothing, and keeps the budget."""
         settings = self.config.settings
         if self.folder.holds_run():
             self._summarise("unfinished")
-            if not trains and self.is_over():
+            if roles is None and self.is_over():
                 stored = self.folder.settings()
                 settings = settings.model_copy(update=stored.model_dump(include=set(BUDGETS)))
         self.claim.write_settings(settings, self.config.preset, self.config.env.encoding)
+        self._record_launch(roles or {})
         self._open_logs()
         self._publish("unfinished")
 
@@ -138,10 +156,18 @@ class Run:
         state, target = self.eval_state, self.config.settings.target_return
         fields = {"tally": self.tracker.state(), "logs": self.metrics.sizes()}
         best = {"best": state.best and state.best.header()}
-        return DriverState(fields | state.to_json(target) | best, state.best)
+        return DriverState(
+            fields | state.to_json(target) | best, state.best, self.tracker.progress.steps
+        )
+
+    @staticmethod
+    def unheard(snapshot: Snapshot, steps: float) -> list[Episode]:
+        """The episodes that ended between the heartbeat at `steps` and the snapshot."""
+        return [episode for episode in snapshot.recent_episodes if episode.end > steps]
 
     def commit(self, driver: DriverState, snapshot: Snapshot) -> None:
         """It may run on another thread, one at a time."""
+        driver.fields["tally"]["curve"]["waiting"] += self.unheard(snapshot, driver.steps)
         self._save(driver, snapshot)
         self._publish("unfinished")
 
@@ -179,12 +205,28 @@ class Run:
     def close(self) -> None:
         if self._metrics:
             self._metrics.close()
+        for logger in self._loggers:
+            logger.close()
+
+    def _record_launch(self, roles: dict[str, str]) -> None:
+        """The trackers know a run by the id that its first launch drew."""
+        launches, settings = read_rows(self.folder.launches), self.config.settings
+        run_id = launches[0]["run_id"] if launches else secrets.token_hex(8)
+        launches.append({"run_id": run_id} | describe_launch(self.progress.steps, roles))
+        lines = "".join(f"{json.dumps(launch)}\n" for launch in launches)
+        self.claim.write(self.folder.launches, lines.encode())
+        values = flatten(settings.model_dump(exclude=set(LAUNCH)))
+        tracked = TrackedRun(run_id, str(self.folder.path.absolute()), values)
+        self._loggers += [
+            TrackerLogger(name, tracked, self._display.say) for name in settings.track
+        ]
 
     def _open_logs(self) -> None:
-        self.close()
+        if self._metrics:
+            self._metrics.close()
         self.claim.check()
-        self._metrics = Metrics(self.folder, self._driver.fields.get("logs", {}))
-        self.metrics.code("settings", self.progress.steps, self.folder.config.read_text())
+        self._metrics = Metrics(self.folder, self._driver.fields.get("logs", {}), self._loggers)
+        self.metrics.board.code("settings", self.progress.steps, self.folder.config.read_text())
 
     def _save(self, driver: DriverState, snapshot: Snapshot) -> None:
         best = driver.best.weights if driver.best else {}

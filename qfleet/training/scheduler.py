@@ -26,6 +26,8 @@ class EvalScheduler:
 
     def due(self) -> bool:
         period = self._settings.eval.period
+        if self._settings.eval.fixed:  # the backend's pauses say when
+            return False
         # An early look is spared where the share may be needed to confirm a target.
         early = not self._last and self._settings.target_return is None
         gap = period / 10 if self._is_near() else period / 5 if early else period
@@ -37,8 +39,9 @@ class EvalScheduler:
         """An evaluation that will likely end the run may overdraw, which the next pays back."""
         if not confirming:
             self._last = self._tracker.progress.steps
-        self._may_overdraw = confirming or self._is_near(1)
-        near = self._cores and self._is_near()
+        fixed = self._settings.eval.fixed
+        self._may_overdraw = confirming or fixed or self._is_near(1)
+        near = self._cores and self._is_near() and not fixed
         self._too_long = self._patience * self._tracker.mean_length if near else math.inf
 
     def charge(self, shift: EvalShift) -> None:

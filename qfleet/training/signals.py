@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any, Self
 
 from actors.envs.gymenv import is_in_environment
-from qfleet.errors import Cancelled
+from qfleet.errors import Cancelled, Interrupted, Terminated
 
 GRACE_SECONDS = 15  # for the closing evaluation after one Ctrl-C
 
@@ -23,6 +23,11 @@ class StopSignals:
 
     def __bool__(self) -> bool:
         return bool(self.received)
+
+    def exception(self) -> Interrupted | Terminated:
+        """To raise once everything is saved."""
+        first = self.received[0]
+        return Interrupted() if first == signal.SIGINT else Terminated(128 + first)
 
     def begin_closing(self) -> None:
         """From here on, one Ctrl-C leaves some grace."""

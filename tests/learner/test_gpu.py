@@ -82,7 +82,7 @@ def test_the_stand_in_catches_a_copy_that_is_read_too_soon(card, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("env", "preset"), [("Pong", None), ("Pong", "rainbow"), ("FrozenLake", None)]
+    ("env", "preset"), [("Pong", None), ("Pong", "rainbow-fast"), ("FrozenLake", None)]
 )
 def test_the_graph_passes_its_check_and_is_the_default(env, preset, card):
     assert started(env, config=preset).describe() == "GPU (stand-in), fp32, CUDA graph"

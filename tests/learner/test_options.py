@@ -23,7 +23,7 @@ from replay.store import ReplayStatus
 QUICK = ["--deterministic", "--eval.episodes", 10, "--step-limit", 20, "--actor.envs", 2]
 QUICK += ["--actor.chunk-steps", 16, "--replay.warmup", 16, "--replay.ratio", 1]
 COMBINATIONS = [
-    "--config rainbow --learner.shift 4",
+    "--config rainbow-fast --learner.shift 4",
     "--learner.network impala --learner.loss quantile --learner.munchausen 0.9 --learner.noisy",
 ]
 

@@ -19,7 +19,7 @@ from qfleet.planning.balance import Growth
 from qfleet.planning.costs import Shares, multiply_adds
 from qfleet.planning.machine import Machine
 from qfleet.planning.memory import MemoryNeeds
-from qfleet.sweep import allocation, grid
+from qfleet.sweeps import allocation, grid
 
 GB = 10**9
 HOSTS = {

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from qfleet.report.aggregates import estimate, interquartile_mean, probability_of_improvement
+from qfleet.reports.aggregates import estimate_iqm, interquartile_mean, probability_of_improvement
 
 RUNS = st.lists(st.integers(-5, 5), min_size=1, max_size=7).map(np.array)
 
@@ -32,27 +32,30 @@ def test_the_interquartile_mean(games):
 def test_the_probability_of_improvement(pairs):
     ours, theirs = map(list, zip(*pairs, strict=True))
     expected = their_chance(*(runs for pair in pairs for runs in pair))
-    assert probability_of_improvement(ours, theirs) == pytest.approx(expected)
+    assert probability_of_improvement(ours, theirs).value == pytest.approx(expected)
 
 
-def test_intervals_equal_scipys_bootstrap_of_each_episode():
+def test_the_interval_of_the_iqm_is_scipys_bootstrap_of_each_game_widened():
     rng = np.random.default_rng(0)
     # Games far apart: a bootstrap that mixed them would be many times as wide.
-    ours, theirs = ([rng.normal(mean, 1, 8) for mean in (0, 30, 60)] for _ in range(2))
-
-    def scipys(games, statistic, resamples):
-        return stats.bootstrap(
-            games, statistic, n_resamples=resamples, method="percentile", vectorized=False, rng=rng
-        ).confidence_interval
-
-    assert estimate(interquartile_mean, ours).ci95 == pytest.approx(
-        scipys(ours, their_mean, 3000), abs=0.05
-    )
-    mixed = [runs for pair in zip(ours, theirs, strict=True) for runs in pair]
-    assert estimate(probability_of_improvement, ours, theirs).ci95 == pytest.approx(
-        scipys(mixed, their_chance, 600), abs=0.03
-    )
+    games = [rng.normal(mean, 1, 8) for mean in (0, 30, 60)]
+    options = {"n_resamples": 3000, "method": "percentile", "vectorized": False, "rng": rng}
+    plain = np.array(stats.bootstrap(games, their_mean, **options).confidence_interval)
+    widening, (value, ci95) = (8 / 7) ** 0.5 * stats.t.ppf(0.975, 21) / 1.96, estimate_iqm(games)
+    assert ci95 == pytest.approx(value + widening * (plain - value), abs=0.05)
 
 
-def test_single_runs_give_no_interval():
-    assert estimate(interquartile_mean, [np.array([1.0]), np.array([2.0])]) == (1.5, None)
+@pytest.mark.parametrize("games", [1, 4])
+def test_intervals_from_three_seeds_hold_the_truth_about_as_often_as_they_say(games):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(200):
+        ours, theirs = (list(rng.normal(mean, 1, (games, 3))) for mean in (1, 0))
+        intervals = estimate_iqm(ours).ci95, probability_of_improvement(ours, theirs).ci95
+        truths = 1, stats.norm.cdf(0.5**0.5)
+        held.append([low <= x <= high for x, (low, high) in zip(truths, intervals, strict=True)])
+    assert np.mean(held, axis=0).min() > 0.92
+
+
+def test_single_or_equal_runs_give_no_interval():
+    assert estimate_iqm([np.array([1.0]), np.array([2.0])]) == (1.5, None)
+    assert estimate_iqm([np.array([2.0, 2.0, 2.0])]) == (2, None)

@@ -12,7 +12,7 @@ import pytest
 from support import damage, summary
 
 import qfleet
-from qfleet.report.charts import band
+from qfleet.reports.charts import band
 
 
 def table(run, **settings):
@@ -52,7 +52,9 @@ def test_a_report_pools_seeds_but_not_protocols_or_settings(command):
 
     page = Path("report.html").read_text()
     assert page.count("<h2>FrozenLake-v1") == 2
-    assert re.search(rf"tabular.rule = rescaled \(mean of 2\)\s*<th>{np.mean(scores):.3f}", page)
+    assert re.search(
+        rf"tabular.rule = rescaled \(mean of 2\)\s*<th>.*\s*<th>{np.mean(scores):.3f}", page
+    )
     assert "tabular.rule = fixed (mean of 1)" in page
     assert "&lt;b&gt;&amp;" in page
     assert "<b>" not in page
@@ -69,7 +71,9 @@ def test_a_report_compares_settings_over_games_by_hand(command):
             config, result = (run / "config.yaml").read_text(), summary(run)
             # The first setting stands for a run from before `noisy` existed.
             noisy = "  noisy: true\n" * better
-            (run / "config.yaml").write_text(config.replace("  noisy: false\n", noisy))
+            (run / "config.yaml").write_text(
+                config.replace("  noisy: false\n", noisy).replace("seed: 0", f"seed: {seed}")
+            )
             result["eval"]["mean"] = random + (first + seed + better) * (human - random)
             (run / "summary.json").write_text(json.dumps(result))
     stopped = shutil.copytree(run, Path("=stopped"))
@@ -95,7 +99,7 @@ def test_shortened_episodes_are_not_held_against_a_human(command):
 
 def test_runs_are_found_at_any_depth_and_a_damaged_one_is_named(command):
     source = table("runs/alone", eval={"episodes": 10}).run_dir
-    copies = [shutil.copytree(source, Path(f"runs/sweep/run{n}")) for n in range(7)]
+    copies = [scored(source, f"runs/sweep/run{n}", n + 1, 0.5) for n in range(7)]
     Path("runs/sweep/loop").symlink_to("..")
     damage(copies[0] / "best.safetensors")
     (copies[1] / "summary.json").write_text("[]")
@@ -106,3 +110,65 @@ def test_runs_are_found_at_any_depth_and_a_damaged_one_is_named(command):
     assert "4 runs" in said
     for text in (said, Path("report.html").read_text()):
         assert re.findall(r"Left out: \D*(\d)", text) == list("0123")
+
+
+def scored(source, folder, seed, score, rule="rescaled"):
+    run = shutil.copytree(source, Path(folder))
+    config, result = (run / "config.yaml").read_text(), summary(run)
+    config = config.replace("seed: 0", f"seed: {seed}").replace("rule: rescaled", f"rule: {rule}")
+    (run / "config.yaml").write_text(config)
+    (run / "summary.json").write_text(
+        json.dumps(result | {"eval": result["eval"] | {"mean": score}})
+    )
+    return run
+
+
+@pytest.fixture
+def two_rules():
+    source = table("source", eval={"episodes": 10}).run_dir
+    for seed in range(3):
+        scored(source, f"runs/a{seed}", seed, 10 + seed)
+        scored(source, f"runs/b{seed}", seed, -20 - 2 * seed, "fixed")
+
+
+def test_scores_come_first_and_no_interval_claims_too_much(two_rules, command):
+    shutil.copytree("runs/a0", "runs/copy")
+    said = command("report", "runs").splitlines()
+    assert "runs/copy has the seed and the settings of runs/a0" in said[1]
+    # Student's t for three seeds is 4.303.
+    assert said[-3:] == [
+        "#1 tabular.rule = rescaled: 11.0 (95%: 8.52 to 13.5) over 3 seeds",
+        "#2 tabular.rule = fixed: -22.0 (95%: -27.0 to -17.0) over 3 seeds",
+        "#2 beats #1: 0.0% (95%: 0.0% to 56.2%)",
+    ]
+    alone = command("report", "runs/a0", "runs/b0")
+    assert "fixed: -20.0 over 1 seed" in alone
+    assert "beats" not in alone
+
+
+def test_figures_and_tables_keep_a_users_labels_as_text(two_rules, command):
+    label = r"_50% $\x$ | a&b"
+    labels = ["--label", label, "tabular.rule=fixed", "--label", "Ours", "tabular.rule=rescaled"]
+    files = [f"--out=paper.{kind}" for kind in ("pdf", "svg", "png", "md", "tex", "csv")]
+    command("report", "runs", *files, *labels, "--axis", "time")
+    assert Path("paper.pdf").read_bytes().startswith(b"%PDF")
+    assert Path("paper.png").read_bytes().startswith(b"\x89PNG")
+    assert all(words in Path("paper.svg").read_text() for words in ("Ours", "Seconds", "50% $"))
+    assert Path("paper.md").read_text().splitlines()[:3:2] == [
+        r"| Environment | \_50% \$\\x\$ \| a\&b | Ours |",
+        "| FrozenLake-v1 | -22.0 (-27.0 to -17.0), n = 3 | 11.0 (8.52 to 13.5), n = 3 |",
+    ]
+    assert (
+        r"& \_50\% \$\textbackslash{}x\$ \textbar{} a\&b & Ours \\" in Path("paper.tex").read_text()
+    )
+    rows = csv.DictReader(Path("paper.csv").read_text().splitlines())
+    assert [row["tabular.rule"] for row in rows] == ["fixed"] * 3 + ["rescaled"] * 3
+
+
+@pytest.mark.parametrize(
+    ("label", "cause"),
+    [("tabular.rule=stochastic", "no run has"), ("episodes=300", "differ in tabular.rule")],
+)
+def test_a_label_fits_one_setting_or_is_refused(label, cause, two_rules, command):
+    assert cause in command("report", "runs", "--out", "a.md", "--label", "Ours", label, status=2)
+    assert not Path("a.md").exists()

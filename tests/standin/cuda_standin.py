@@ -296,6 +296,7 @@ def plugged_in(memory=8 * 10**9):
             _group_tensors_by_device_and_dtype=staticmethod(group_by_device),
             _accelerator_graph_capture_health_check=check_capturable,
         ),
+        mock.patch.object(torch.nn.utils.clip_grad, group.__name__, group_by_device),
         _Kernels(card),
         _Calls(card),
     ):

@@ -15,7 +15,7 @@ from support import alive, finish, qfleet, start, summary, wait_until
 from qfleet import cli
 from qfleet.planning.machine import Machine
 from qfleet.storage.run_dir import RunDir
-from qfleet.sweep import allocation, driver, grid
+from qfleet.sweeps import allocation, grid, pool
 
 QUICK = ["--deterministic", "--eval.episodes", 10, "--step-limit", 20, "--actor.envs", 2]
 QUICK += ["--replay.warmup", 16, "--replay.ratio", 1]
@@ -113,18 +113,18 @@ def sweep(command, *words, status=0):
 def in_process(monkeypatch, command):
     """Runs each of a sweep's runs right here, which spares it the start of Python."""
 
-    def run(words, stdout, **_):
-        code = 0
-        with mock.patch.object(sys, "argv", ["qfleet", *words[4:]]):
-            with contextlib.redirect_stderr(io.StringIO()) as said:
-                try:
-                    cli.main()
-                except SystemExit as exit:
-                    code = exit.code
-            stdout.write(said.getvalue().encode())
-        return mock.Mock(returncode=code)
+    class Slot(mock.Mock):
+        def start(self, request):
+            self.status.return_value = 0
+            with mock.patch.object(sys, "argv", ["qfleet", *request.flags]):
+                with contextlib.redirect_stderr(io.StringIO()) as said:
+                    try:
+                        cli.main()
+                    except SystemExit as exit:
+                        self.status.return_value = exit.code
+                Path(request.log).write_text(said.getvalue())
 
-    monkeypatch.setattr(driver, "subprocess", mock.Mock(Popen=run))
+    monkeypatch.setattr(pool, "Slot", lambda _: Slot())
 
 
 def trained():

@@ -123,8 +123,8 @@ def test_a_run_with_an_encoder_is_not_continued_without_it(command):
     settings = {"deterministic": True, "run_dir": "run", "eval": {"episodes": 10}}
     qfleet.train("CartPole-v1", encoder=lambda: torch.nn.Linear(4, 8), steps=300, **settings)
     before = contents("run")
-    assert "encoder of your own" in command("--run-dir", "run", "--steps", 900, status=2)
-    with pytest.raises(qfleet.QfleetError, match="size mismatch"):
+    assert "was made in Python" in command("--run-dir", "run", "--steps", 900, status=2)
+    with pytest.raises(qfleet.QfleetError, match="another encoder"):
         qfleet.train(encoder=lambda: torch.nn.Linear(4, 9), steps=900, **settings)
     assert contents("run") == before
     assert "1 run" in command("report", "run", "--out", "report.html")

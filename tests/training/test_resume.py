@@ -88,9 +88,11 @@ def test_a_checkpoint_comes_in_pages_while_the_replay_goes_on(monkeypatch):
     for _ in range(4):
         live.advance()
     whole, written = live.snapshot(0).result(), []
-    buffer, episodes = asyncio.run(replay.state(0))
+    buffer, episodes, _ = asyncio.run(replay.state(0))
     assert not buffer.chunks
-    checkpoints.save(Checkpoint(Snapshot(whole.learner, buffer, episodes, iter(next_page, None))))
+    checkpoints.save(
+        Checkpoint(Snapshot(whole.learner, buffer, episodes, pages=iter(next_page, None)))
+    )
     assert written == list(range(len(written)))  # each is written before the next is fetched
     assert live.store.state(0)[0].first > buffer.end == checkpoints.saved_until
     assert (

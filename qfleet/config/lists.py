@@ -1,14 +1,21 @@
-"""The two settings that are no single value: an environment's arguments, and its wrappers."""
+"""The settings that are no single value, such as an environment's arguments and wrappers."""
 
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
 from actors.envs.literals import parse_literal
+from learner.own_code import IMPORTABLE
 
-KEYS = ("env_args", "wrappers")
+# By setting: the flag that is repeated, and what it takes.
+KEYS = {
+    "env_args": ("--env-arg", "KEY=VALUE"),
+    "wrappers": ("--wrapper", "MODULE:NAME"),
+    "log_info": ("--log-info", "KEY"),
+    "track": ("--track", "wandb|mlflow"),
+}
+_TRACKERS = ("wandb", "mlflow")
 ALIASES = {"env_arg": "env_args", "wrapper": "wrappers"}  # as their flags are named
 
 
@@ -40,17 +47,29 @@ def read_args(given: Any) -> dict[str, Any]:
     return dict(sorted(args.items()))
 
 
-def _read_wrappers(given: Any) -> list[str]:
+def read_wrappers(given: Any) -> list[str]:
     names = []
     for each in _as_list(given or []):
         name = each.strip() if isinstance(each, str) else _name_of(each)
-        if not re.fullmatch(r"\w+(\.\w+)*:\w+", name) or (each != name and "__main__" in name):
+        if not IMPORTABLE.fullmatch(name) or (each != name and "__main__" in name):
             raise ValueError(
                 "each should be module:name, in a module that can be imported; for any other, "
                 "pass a function that makes the wrapped environment"
             )
         names.append(name)
     return names
+
+
+def _read_words(given: Any) -> list[str]:
+    words = (word for each in _as_list(given or []) for word in str(each).split(","))
+    return list(dict.fromkeys(filter(None, map(str.strip, words))))
+
+
+def _read_trackers(given: Any) -> list[str]:
+    names = _read_words([str(each).lower() for each in _as_list(given or [])])
+    if not set(names) <= {*_TRACKERS, "null", "none"}:
+        raise ValueError(f"it should be {' or '.join(_TRACKERS)}")
+    return [name for name in names if name in _TRACKERS]
 
 
 def _name_of(wrapper: Any) -> str:
@@ -64,8 +83,10 @@ def _as_list(given: Any) -> list[Any]:
 def as_flags(key: str, value: Any) -> list[str]:
     if key == "env_args":
         return [f"--env-arg={name}={arg!r}" for name, arg in value.items()]
-    return [f"--wrapper={name}" for name in value]
+    return [f"{KEYS[key][0]}={each}" for each in value]
 
 
 EnvArgs = Annotated[dict[str, Any], BeforeValidator(read_args)]
-Wrappers = Annotated[list[str], BeforeValidator(_read_wrappers)]
+Wrappers = Annotated[list[str], BeforeValidator(read_wrappers)]
+InfoKeys = Annotated[list[str], BeforeValidator(_read_words)]
+Trackers = Annotated[list[str], BeforeValidator(_read_trackers)]

@@ -9,19 +9,25 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from qfleet.report.comparison import Comparison, Variant
+from qfleet.reports.comparison import Comparison, Variant
 
-_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"]
 _BINS = 80
 
 
 def colour(variant: Variant) -> str:
-    return _COLOURS[(variant.number - 1) % len(_COLOURS)]
+    return COLOURS[(variant.number - 1) % len(COLOURS)]
 
 
 def band(runs: list[np.ndarray], column: int) -> np.ndarray:
-    """[4, points]: x, and the seeds' mean, lowest and highest, as far as every seed got."""
-    edges = np.linspace(0, min(curve[-1, column] for curve in runs), _BINS + 1)
+    """[4, points]: x, and the seeds' mean, lowest and highest."""
+    x, seeds = binned(runs, column, _BINS)
+    return np.array([x, seeds.mean(axis=0), seeds.min(axis=0), seeds.max(axis=0)])
+
+
+def binned(runs: list[np.ndarray], column: int, bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """x, and each seed's means around it, as far as every seed got."""
+    edges = np.linspace(0, min(curve[-1, column] for curve in runs), bins + 1)
     x = (edges[:-1] + edges[1:]) / 2
     seeds = []
     for curve in runs:
@@ -29,7 +35,20 @@ def band(runs: list[np.ndarray], column: int) -> np.ndarray:
         sums = np.histogram(curve[:, column], edges, weights=curve[:, 2])[0]
         raw = np.interp(x, curve[:, column], curve[:, 2], left=np.nan)
         seeds.append(np.where(counts, sums / np.maximum(counts, 1), raw))
-    return np.array([x, np.mean(seeds, axis=0), np.min(seeds, axis=0), np.max(seeds, axis=0)])
+    return x, np.array(seeds)
+
+
+def time_unit(group: list[Variant]) -> tuple[str, int]:
+    """With its seconds."""
+    curves = [run.training for variant in group for run in variant.runs if len(run.training)]
+    longest = max((curve[-1, 1] for curve in curves), default=0)
+    return (
+        ("hours", 3600)
+        if longest > 10_800
+        else ("minutes", 60)
+        if longest > 180
+        else ("seconds", 1)
+    )
 
 
 def _draw(axes: Axes, group: list[Variant], column: int, label: str, scale: float) -> None:
@@ -61,16 +80,7 @@ def curves(group: list[Variant]) -> str:
     by_steps, by_time = figure.subplots(
         1, 2, gridspec_kw={"left": 0.07, "right": 0.98, "bottom": 0.16, "top": 0.97}
     )
-    longest = max(
-        (run.training[-1, 1] for v in group for run in v.runs if len(run.training)), default=0
-    )
-    unit, seconds = (
-        ("hours", 3600)
-        if longest > 10_800
-        else ("minutes", 60)
-        if longest > 180
-        else ("seconds", 1)
-    )
+    unit, seconds = time_unit(group)
     _draw(by_steps, group, 0, "steps", 1)
     _draw(by_time, group, 1, unit, 1 / seconds)
     by_steps.set_ylabel("score")

@@ -45,8 +45,8 @@ def _curve(lines: list[bytes], tag: str, last_step: float) -> np.ndarray:
     return np.array(points, float).reshape(-1, 3)
 
 
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=repr)
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,14 @@ class RunRecord:
             raise QfleetError(f"{path} has no policy yet.")
         lines = run.metrics.read_bytes().splitlines() if run.metrics.exists() else []
         saved = result.steps if result else math.inf  # what was logged later will happen again
+        values = {key: as_text(value) for key, value in flatten(settings.model_dump()).items()}
+        if (network := policies[0].network).custom and not network.encoder:
+            values["learner.encoder"] = f"the one in {path}"  # format 1 did not name it
         return cls(
             path,
             settings.kind,
             policies[0].env,
-            {key: _text(value) for key, value in flatten(settings.model_dump()).items()},
+            values,
             result,
             _curve(lines, "charts/episodic_return", saved),
             _curve(lines, "eval/return", saved),
@@ -80,12 +83,13 @@ class RunRecord:
 
     @property
     def game(self) -> str:
-        """The same for every name of one environment."""
-        return self.env.id
+        """The same for every name of one environment. Format 1 knew only a factory's name."""
+        is_unknown = self.env.kind == "factory" and self.env.id == self.env.name
+        return f"{self.env.name} in {self.path}" if is_unknown else self.env.id
 
     @property
     def name(self) -> str:
-        return self.env.name
+        return self.game if self.env.kind == "factory" else self.env.name
 
     @property
     def protocol(self) -> str:

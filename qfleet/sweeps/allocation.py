@@ -10,7 +10,7 @@ from qfleet.planning.device import wants_gpu
 from qfleet.planning.machine import Machine
 from qfleet.planning.memory import GB
 from qfleet.planning.plan import make_plan, network_of
-from qfleet.sweep.grid import Grid, Trial
+from qfleet.sweeps.grid import Grid, Trial
 
 _RUN_MEMORY, _DRIVER_MEMORY = 3 * GB, 1 * GB
 
@@ -36,8 +36,11 @@ class Allocation:
         return [f"--actors={actors}", f"--learner.threads={threads}"]
 
 
-def fit(grid: Grid, wanted: int | None) -> Allocation:
-    """Raises QfleetError if any of the runs could not work in its share."""
+def fit(grid: Grid, wanted: int | None, runs: int | None = None) -> Allocation:
+    """Raises QfleetError if any of the runs could not work in its share.
+
+    A search's `grid` only stands for its `runs`.
+    """
     machine, everything = Machine.measure(grid.folder), [t.config.settings for t in grid.trials]
     address = everything[0].address
     takes_gpu = any(wants_gpu(t.config.settings, network_of(t.config)) for t in grid.trials)
@@ -53,7 +56,7 @@ def fit(grid: Grid, wanted: int | None) -> Allocation:
         gpus = _local_gpus(machine) if takes_gpu else ()
         cores = machine.cores
         fitting = min(cores // cores_each, len(gpus) or cores, machine.memory // _RUN_MEMORY)
-    slots = min(wanted or max(int(fitting), 1), len(grid.trials))
+    slots = min(wanted or max(int(fitting), 1), runs or len(grid.trials))
     if on_cluster:
         actors = max(cores // slots - 1, 1) if cards else 1
 

@@ -4,17 +4,22 @@ import collections
 import dataclasses
 import itertools
 import math
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from qfleet.config import lists
+from qfleet.config.environment import split_factory
 from qfleet.config.names import digest, own_settings, slug
 from qfleet.config.resolve import ResolvedConfig, resolve
 from qfleet.config.schema import BUDGETS, CHANGEABLE, Settings, flatten
 from qfleet.errors import QfleetError
 from qfleet.results import Result
-from qfleet.storage.run_dir import RunDir
+from qfleet.storage.run_dir import RunDir, find_origin
 from qfleet.training.resuming import complete_result
 
 _MOST_RUNS = 10_000
@@ -47,21 +52,35 @@ class Grid:
     trials: list[Trial]  # seed by seed, so that a sweep cut short covers every setting
 
 
-def expand(flags: dict[str, list[str] | None]) -> Grid:
-    axes: dict[str, list[Any]] = {
-        key: values or ["true"] for key, values in flags.items() if values is not None
-    }
-    for key in axes.keys() & {"env", "seed"}:  # elsewhere a comma could be one of 1,000
-        axes[key] = [part.strip() for part in ",".join(axes[key]).split(",") if part.strip()]
-    if "env_args" in axes:  # an argument that is given several times is varied
-        by_name = collections.defaultdict(list)
-        for word in axes["env_args"]:
-            by_name[word.partition("=")[0].strip()].append(word)
-        axes["env_args"] = list(
-            itertools.islice(itertools.product(*by_name.values()), _MOST_RUNS + 1)
-        )
-    if "wrappers" in axes:  # all apply
-        axes["wrappers"] = [axes["wrappers"]]
+def axes_of(values: dict[str, Any]) -> dict[str, list[Any]]:
+    """The values of each setting: several if it is a list, though all of a list setting's apply."""
+    axes: dict[str, list[Any]] = {}
+    for typed, value in values.items():
+        key = "learner.encoder" if typed == "encoder" else lists.setting_named(typed)
+        if key == "env_args":
+            axes[key] = _argument_sets(value)
+        else:
+            axes[key] = [value] if key in lists.KEYS else _choices(value)
+    return axes
+
+
+def _choices(value: Any) -> list[Any]:
+    several = value if isinstance(value, list | tuple | range | np.ndarray) else [value]
+    plain = (each.item() if isinstance(each, np.generic) else each for each in several)
+    return [os.fspath(each) if isinstance(each, os.PathLike) else each for each in plain]
+
+
+def _argument_sets(given: Any) -> list[Any]:
+    """An argument that has a list, or that a flag gives several times, is varied."""
+    if isinstance(given, Mapping):
+        given = [f"{name}={each!r}" for name, value in given.items() for each in _choices(value)]
+    by_name = collections.defaultdict(list)
+    for word in given:
+        by_name[word.partition("=")[0].strip()].append(word)
+    return list(itertools.islice(itertools.product(*by_name.values()), _MOST_RUNS + 1))
+
+
+def expand(axes: dict[str, list[Any]]) -> Grid:
     for key in ("run_dir", "address"):
         if len(axes.get(key, [])) > 1:
             raise QfleetError(f"a sweep takes one --{key.replace('_', '-')}.")
@@ -73,8 +92,8 @@ def expand(flags: dict[str, list[str] | None]) -> Grid:
     configs, labels = [], []
     for seed, *values in itertools.product(seeds, *axes.values()):
         chosen = dict(zip(axes, values, strict=True))
-        parts = [f"{key} = {chosen[key]}" for key in varied]
-        configs.append(config := _checked(chosen | {"seed": seed}))
+        parts = [f"{key} = {getattr(chosen[key], '__name__', chosen[key])}" for key in varied]
+        configs.append(config := checked(chosen | {"seed": seed}))
         labels.append(", ".join([config.env.name, *parts, f"seed {config.settings.seed}"]))
 
     differing = _differing(configs)
@@ -88,9 +107,10 @@ def expand(flags: dict[str, list[str] | None]) -> Grid:
     return Grid(folder, list(map(Trial, configs, labels, folders)))
 
 
-def _checked(values: dict[str, Any]) -> ResolvedConfig[Settings]:
-    source = values.pop("config", None)
-    config = resolve(Settings, values | {"run_dir": None}, source)
+def checked(values: dict[str, Any]) -> ResolvedConfig[Settings]:
+    values = values | {"run_dir": None}
+    source, factory = values.pop("config", None), split_factory(values)
+    config = resolve(Settings, values, source, factory, find_origin=find_origin)
     settings = config.settings
     if settings.tensorboard:
         raise QfleetError("a sweep takes no --tensorboard; point TensorBoard at its folder.")
