@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 ARGS ?= --env Pong
 BIN := .venv/bin
 
@@ -31,5 +31,5 @@ setup: .venv/.ready
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q --no-compile -c constraints.txt -e '.[dev]'
-	@$(BIN)/python -m compileall -qq -j 0 -x '/(tests|rllib)/' .venv/lib || true
+	@$(BIN)/python -W ignore -m compileall -qq -j 0 -x '/(tests|rllib)/' .venv/lib || true
 	@touch $@

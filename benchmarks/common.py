@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
@@ -16,8 +16,6 @@ import psutil
 from learner.hardware import has_bf16
 from qfleet.planning.machine import Machine, processor
 from qfleet.storage.run_dir import RunDir
-
-T = TypeVar("T")
 
 ROOT = Path(__file__).parent.parent
 LAUNCH = [sys.executable, str(ROOT / "launch.py")]
@@ -53,7 +51,7 @@ def steps_logged(run: Path) -> int:
     return max((row["step"] for row in rows(run)), default=0)
 
 
-def wait_until(condition: Callable[[], T | None], timeout: float = 120, pause: float = 0.1) -> T:
+def wait_until[T](condition: Callable[[], T | None], timeout: float = 120, pause: float = 0.1) -> T:
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         if time.monotonic() > deadline:

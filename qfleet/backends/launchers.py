@@ -10,7 +10,7 @@ from learner.hardware import deterministic_kernels, using_threads
 from learner.spec import NetworkSpec
 from qfleet.backends import runtime
 from qfleet.backends.eval_worker import EvalWorker
-from qfleet.backends.protocol import Backend, EvalHost, T
+from qfleet.backends.protocol import Backend, EvalHost
 from qfleet.backends.tabular import TabularBackend
 from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.rules import check_tabular_run
@@ -52,7 +52,7 @@ class _InProcess:
     def __init__(self, worker: EvalWorker) -> None:
         self.worker = worker
 
-    def call(self, work: Callable[[EvalWorker], T], cancelled: Callable[[], bool]) -> T:
+    def call[T](self, work: Callable[[EvalWorker], T], cancelled: Callable[[], bool]) -> T:
         return work(self.worker)
 
     def close(self) -> None:

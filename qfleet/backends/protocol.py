@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from learner.spec import Weights
 from learner.stats import LearnerStats
@@ -15,7 +15,6 @@ from replay.store import ReplayStatus
 if TYPE_CHECKING:
     from qfleet.backends.eval_worker import EvalWorker
 
-T = TypeVar("T")
 
 MOST_DEATHS = 5  # of a role in a row, with no progress between them
 
@@ -86,13 +85,13 @@ class Backend(Protocol):
 class EvalHost(Protocol):
     """Where the evaluator role runs."""
 
-    def call(self, work: "Callable[[EvalWorker], T]", cancelled: Callable[[], bool]) -> T:
+    def call[T](self, work: "Callable[[EvalWorker], T]", cancelled: Callable[[], bool]) -> T:
         """Raises EvaluatorLost, or Cancelled."""
 
     def close(self) -> None: ...
 
 
-def run_now(work: Callable[..., T], *arguments: Any) -> Future[T]:
+def run_now[T](work: Callable[..., T], *arguments: Any) -> Future[T]:
     """An executor's `submit`, for roles that take turns."""
     future: Future[T] = Future()
     future.set_result(work(*arguments))

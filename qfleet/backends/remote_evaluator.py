@@ -13,7 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from actors.service import work_in
 from qfleet.backends import faults
-from qfleet.backends.protocol import EvaluatorLost, T
+from qfleet.backends.protocol import EvaluatorLost
 from qfleet.errors import Cancelled
 
 
@@ -22,7 +22,7 @@ class EvaluatorService:
         work_in(folder)
         self._worker = make_worker()
 
-    def call(self, work: Callable[[Any], T]) -> T:
+    def call[T](self, work: Callable[[Any], T]) -> T:
         return work(self._worker)
 
 
@@ -39,7 +39,7 @@ class RemoteEvaluator:
         self._handle = self._start()
         self._handle.call.remote(methodcaller("prepare", episodes))
 
-    def call(self, work: Callable[[Any], T], cancelled: Callable[[], bool]) -> T:
+    def call[T](self, work: Callable[[Any], T], cancelled: Callable[[], bool]) -> T:
         self._handle = self._handle or self._start()
         deadline = time.monotonic() + self._patience
         deadline += 0 if self._has_answered else faults.START_SECONDS

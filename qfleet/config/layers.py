@@ -5,7 +5,7 @@ import difflib
 import operator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -17,8 +17,6 @@ from qfleet.errors import QfleetError
 _PACKAGED = Path(__file__).parents[1] / "configs"  # in a wheel; a clone has them at its top
 PRESETS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "configs"
 _NOTHING = ("", "~", "null", "none")
-
-S = TypeVar("S", bound=Common)
 
 
 @dataclass
@@ -101,7 +99,7 @@ def merge(layers: list[Layer]) -> dict[str, Any]:
     return values
 
 
-def validate(schema: type[S], layers: list[Layer]) -> S:
+def validate[S: Common](schema: type[S], layers: list[Layer]) -> S:
     values, nested = merge(layers), dict[str, Any]()
     for key, value in values.items():
         section, _, name = key.rpartition(".")

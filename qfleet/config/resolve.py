@@ -4,7 +4,7 @@ import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 from actors.envs import lakemap
 from actors.envs.spec import EnvError, EnvSpec, Spaces
@@ -13,7 +13,7 @@ from learner.encoding import Consumer, Encoding
 from learner.own_code import Unnamed
 from qfleet.config import layers, lists
 from qfleet.config.environment import EnvFactory, check_importable, environment, has_same_actions
-from qfleet.config.layers import Layer, S
+from qfleet.config.layers import Layer
 from qfleet.config.schema import BUDGETS, Common, Settings, flatten
 from qfleet.config.textfiles import read_text
 from qfleet.errors import QfleetError
@@ -36,7 +36,7 @@ class StoredRun(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ResolvedConfig(Generic[S]):
+class ResolvedConfig[S: Common]:
     settings: S
     env: EnvSpec
     spaces: Spaces
@@ -62,7 +62,7 @@ class ResolvedConfig(Generic[S]):
         return flags
 
 
-def resolve(
+def resolve[S: Common](
     schema: type[S],
     values: dict[str, Any],
     source: str | None,
@@ -181,7 +181,7 @@ def _default_preset(schema: type[Common], env: EnvSpec, spaces: Spaces) -> str:
     return "discrete" if spaces.states else "vector"
 
 
-def _with_map(settings: S) -> S:
+def _with_map[S: Common](settings: S) -> S:
     """Put the map into the settings, so that a run never depends on the file."""
     if settings.map:
         origin, text = settings.map, read_text(Path(settings.map).expanduser())

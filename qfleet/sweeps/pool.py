@@ -1,9 +1,6 @@
 """Runs trials side by side, each in a process of its own."""
 
 import contextlib
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +9,6 @@ from typing import NamedTuple, Self
 import cloudpickle  # type: ignore[import-untyped]
 import filelock
 
-from qfleet.backends import runtime
 from qfleet.errors import QfleetError
 from qfleet.results import Result
 from qfleet.sweeps.allocation import Allocation
