@@ -59,7 +59,7 @@ class QNetwork(nn.Module):
         self.register_buffer("support", bin_centres(spec), persistent=False)
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(memory_format=torch.channels_last)
 
     def _linear(self, inputs: int, outputs: int) -> nn.Linear:
         if not self.spec.noisy:

@@ -88,9 +88,9 @@ class Buffer:
             weight = self._tree[slots].reshape(batches, -1) ** -self._settings.beta(self.end)
             weight /= weight.max(axis=1, keepdims=True)
 
-        ids = ids.reshape(batches, batch_size)
-        slots = ids % capacity
-        return Sample(ids, self._records.take(slots), self._first_frames.take(slots), weight)
+        drawn = ids.reshape(batches, batch_size)
+        slots = drawn % capacity
+        return Sample(drawn, self._records.take(slots), self._first_frames.take(slots), weight)
 
     def update(self, update: PriorityUpdate) -> None:
         """Set new priorities, except for transitions that have left since they were drawn."""

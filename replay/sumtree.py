@@ -1,5 +1,7 @@
 """Vectorised proportional sampling (Schaul et al. 2016, appendix B.2.1)."""
 
+import math
+
 import numpy as np
 
 _FAN = 16  # a wide tree takes few numpy calls
@@ -30,7 +32,8 @@ class SumTree:
     def find(self, fractions: np.ndarray) -> np.ndarray:
         """The slots at these fractions, in [0, 1), of the total weight. Never one of weight 0."""
         sums, each = self._roots.cumsum(), np.arange(len(fractions))
-        rest = np.minimum(fractions * sums[-1], np.nextafter(sums[-1], 0))
+        total = float(sums[-1])
+        rest = (fractions * total).clip(max=math.nextafter(total, 0))
         slots = sums.searchsorted(rest, side="right")
         rest -= sums[slots] - self._roots[slots]
         for level in reversed(self._levels):

@@ -82,7 +82,8 @@ class ChunkWriter:
         row, following = self._rows[:, self._now], self._rows[:, self._now + 1]
         row["action"], row["reward"], row["terminal"] = actions, rewards, terminal
         following["final"] = ended
-        following["age"] = np.where(row["final"], 0, np.minimum(row["age"] + 1, self._context))
+        older = np.minimum(row["age"] + 1, self._context)
+        following["age"] = np.where(row["final"], 0, older)
         self._now += 1
         self._frames[:, self._now] = next_frames
 

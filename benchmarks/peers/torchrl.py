@@ -31,7 +31,7 @@ network = nn.Sequential(
         activation_class=nn.ReLU,
     ),
     MLP(3136, actions, num_cells=[512], activation_class=nn.ReLU),
-).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+).to(memory_format=torch.channels_last)
 actor = QValueActor(network, in_keys=["observation"], spec=Categorical(actions))
 loss = DQNLoss(actor, loss_function="smooth_l1", delay_value=True, action_space="categorical")
 loss.make_value_estimator(gamma=0.99)

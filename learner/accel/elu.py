@@ -26,7 +26,7 @@ class _ByExp2(torch.autograd.Function):
 
 def elu_(x: Tensor) -> Tensor:
     if x.is_cpu and x.dtype == torch.float32 and not torch.compiler.is_exporting():
-        return _ByExp2.apply(x) if x.requires_grad else _by_exp2(x)  # type: ignore[no-untyped-call]
+        return _ByExp2.apply(x) if x.requires_grad else _by_exp2(x)
     return nn.functional.elu_(x)
 
 

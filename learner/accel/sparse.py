@@ -46,7 +46,7 @@ class _Rows(torch.autograd.Function):
 def _gather(matrix: Tensor, rows: np.ndarray) -> Tensor:
     """[N, K] rows of [R, C], as [N, K * C]."""
     flat = torch.from_numpy(rows.ravel())
-    picked = _Rows.apply(matrix, flat) if matrix.requires_grad else matrix.index_select(0, flat)  # type: ignore[no-untyped-call]
+    picked = _Rows.apply(matrix, flat) if matrix.requires_grad else matrix.index_select(0, flat)
     return picked.view(len(rows), -1)
 
 
@@ -70,7 +70,9 @@ def _reference(images: np.ndarray) -> np.ndarray:
     picked = images[np.arange(9) * len(images) // 9]
     while len(picked) > 1:
         a, b, c = picked.reshape(3, -1, *images.shape[1:])
-        picked = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+        low, high = np.minimum(a, b), np.maximum(a, b)
+        high = np.minimum(high, c)
+        picked = np.maximum(low, high)
     return picked[0]
 
 
@@ -82,7 +84,8 @@ def _number(changed: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows = np.arange(places).repeat(batch)
     rows[found] = np.arange(places, places + len(found))
     unused = np.zeros(-(places + len(found)) % _ROUND, np.int64)
-    return rows.reshape(places, batch), *np.divmod(np.concatenate([found, unused]), batch)
+    place, image = np.divmod(np.concatenate([found, unused]), batch)
+    return rows.reshape(places, batch), place, image
 
 
 def _changed_cells(words: np.ndarray, reference: np.ndarray) -> np.ndarray:

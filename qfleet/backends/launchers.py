@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
@@ -116,7 +117,8 @@ class _RayLauncher(_NetworkLauncher):
 
     @contextlib.contextmanager
     def connected(self) -> Iterator[EvalHost]:
-        with warnings.catch_warnings():  # Ray's import asks a notebook for progress bars
+        logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
+        with warnings.catch_warnings():  # Ray's import asks a notebook for widgets, in both ways
             warnings.filterwarnings("ignore", "IProgress not found")
             from qfleet.backends.remote_evaluator import RemoteEvaluator
 

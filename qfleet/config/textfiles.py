@@ -52,7 +52,7 @@ class _Composer(yaml.SafeLoader):
                 limits = f"{_MAX_DEPTH} levels or {_MAX_ARGUMENT_VALUES:,} values"
                 raise _Refused(f"more than {limits} in one setting", event)
         elif isinstance(event, yaml.SequenceStartEvent):
-            raise _Refused(f"only {', '.join(lists.KEYS)} take a list", event)
+            raise _Refused(f"a list is only for {', '.join(lists.KEYS)}", event)
         elif isinstance(event, yaml.MappingStartEvent) and (
             self.depth > 1 or (parent and not index)
         ):

@@ -93,7 +93,7 @@ def value_map(grid: list[str], q_table: np.ndarray) -> Image.Image:
         box, centre = (x + 1, y + 1, x + cell - 2, y + cell - 2), np.array([x, y]) + cell / 2
         if letter in "HG":
             draw.rectangle(box, _DARK if letter == "H" else "#2f9e55")
-            draw.text(tuple(centre), letter, _LIGHT, _font(cell // 3), "mm")
+            draw.text((centre[0], centre[1]), letter, _LIGHT, _font(cell // 3), "mm")
             continue
         shade = (values[state] - open_values.min()) / max(np.ptp(open_values), 1e-9)
         draw.rectangle(box, tuple((_LOW + shade * (_HIGH - _LOW)).astype(int)))

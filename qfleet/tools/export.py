@@ -18,7 +18,7 @@ _OPSET = 18
 def write_onnx(policy: Policy, target: Path) -> str:
     """Returns the model's signature, in words."""
     spec = policy.network
-    network = Inference(spec, policy.weights).network.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    network = Inference(spec, policy.weights).network.to(memory_format=torch.contiguous_format)
     model: torch.nn.Module = network
     dtype = torch.uint8 if spec.pixels else torch.float32
     inputs, outputs = {"obs": torch.zeros(2, *spec.obs_shape, dtype=dtype)}, ["q_values"]

@@ -38,7 +38,8 @@ def _write_mp4(frames: Iterator[Image.Image], path: Path, fps: float) -> None:
         stream = container.add_stream(
             "libx264", Fraction(fps).limit_denominator(100), {"crf": "18", "preset": "veryfast"}
         )
-        stream.width, stream.height, stream.pix_fmt = first.width, first.height, "yuv420p"
+        codec = stream.cctx
+        codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
         for frame in itertools.chain([first], frames):
-            container.mux(stream.encode(av.VideoFrame.from_image(frame)))  # type: ignore[no-untyped-call]
+            container.mux(stream.encode(av.VideoFrame.from_image(frame)))
         container.mux(stream.encode())

@@ -47,7 +47,7 @@ class Rollouts:
                     shift = self._work()
                     played |= {episode.number: episode for episode in shift.episodes}
                     seconds = time.monotonic() - started
-                    if self._shows_progress and seconds > _NOTICED and shift.longest:
+                    if self._shows_progress and seconds > _NOTICED and len(played) < len(numbers):
                         self._display.waiting(
                             f"Evaluating for {clock(seconds)}: {len(played):,} of {len(numbers):,} "
                             f"episodes are over, and the longest is at step {shift.longest:,} of "

@@ -203,6 +203,7 @@ def test_names_as_people_type_them(typed, meant):
     assert names.find(typed).name == meant
 
 
+@pytest.mark.slow
 def test_every_rom_steps_or_is_refused():
     refused = {}
     for rom in roms.get_all_rom_ids():

@@ -217,10 +217,11 @@ def test_arguments_and_wrappers_are_stored_with_the_run(command):
 
 
 def test_a_continued_run_keeps_the_origin_that_it_was_trained_with():
-    starts = iter(range(10**9, 2 * 10**9, 1000))
+    class Clock:
+        starts = iter(range(10**9, 2 * 10**9, 1000))
 
     def make():
-        start = next(starts)
+        start = next(Clock.starts)
         return Quiz(Box(0, np.inf, (1,), np.float64), lambda digit, _: np.array([start + digit]))
 
     first = qfleet.load(train(make, 300, run_dir="run").run_dir).network.encoding.parts[0].origin
@@ -258,6 +259,7 @@ def test_an_endless_episode_is_scored_ten_times_and_no_more():
 
 def test_a_long_evaluation_shows_progress_and_says_where_it_was_cut(monkeypatch, capsys):
     monkeypatch.setattr("qfleet.training.rollouts._NOTICED", 0)
+    monkeypatch.setattr("qfleet.training.rollouts._SHIFT", 0.001)
     monkeypatch.setattr("qfleet.monitoring.display._PLAIN_SECONDS", 0)
     result = qfleet.train(
         "user_envs:Thermostat-v0", tabular=True, steps=500, eval={"seconds": 1e-3}
@@ -266,6 +268,7 @@ def test_a_long_evaluation_shows_progress_and_says_where_it_was_cut(monkeypatch,
     assert "of 10 episodes are over" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_on_ray_every_instance_is_closed():
     Path("open").mkdir()
     flags = ["--env", "user_envs:Stairs-v0", "--env-arg", "log=open", "--steps", 3000]

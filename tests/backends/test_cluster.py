@@ -39,6 +39,7 @@ def test_a_callers_ray_is_used_and_left_as_it_was():
     assert "the Ray cluster has none" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_run_survives_the_loss_of_each_part(tmp_path):
     flags = ["--env", "scripted:Bandit-v0", "--minutes", "30", "--eval.episodes", "10"]
     flags += ["--eval.period", "2000"]

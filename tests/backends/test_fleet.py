@@ -83,6 +83,7 @@ def test_pong_trains_and_leaves_a_whole_run_folder():
     assert "sticky actions 0.25" in scored["protocol"]
 
 
+@pytest.mark.slow
 def test_cartpole_learns_until_its_target_under_a_long_tmpdir():
     scratch = Path("scratch-of-a-scheduler-" + "x" * 60).absolute()
     scratch.mkdir()
@@ -99,6 +100,7 @@ def test_cartpole_learns_until_its_target_under_a_long_tmpdir():
     assert not list(scratch.glob("ray*"))
 
 
+@pytest.mark.slow
 def test_a_run_finishes_though_its_environment_crashes_and_hangs_in_every_role():
     flags = ["--env", "awkward_envs:Fragile-v0", "--steps", 3000, "--replay.warmup", 2500]
     said = qfleet(*flags, "--hang-seconds", 8, *QUICK).split("\n\n")[1].splitlines()
@@ -111,6 +113,7 @@ def test_a_run_finishes_though_its_environment_crashes_and_hangs_in_every_role()
     assert (summary("run")["status"], summary("run")["eval"]["episodes"]) == ("finished", 10)
 
 
+@pytest.mark.slow
 def test_the_number_of_actors_does_not_change_the_ratio():
     flags = ["--env", "FrozenLake", "--steps", 12_000, "--replay.ratio", 8, "--replay.warmup", 2000]
     assert "Actors      4" in qfleet(*flags, "--actors", 4, *QUICK)
@@ -123,7 +126,7 @@ def test_the_number_of_actors_does_not_change_the_ratio():
     ("fault", "cause"),
     [
         ("Raise", "FaultyRaise-v0 raised RuntimeError: the ice melted"),
-        ("Crash", "actor 0 died 5 times in a row"),
+        pytest.param("Crash", "actor 0 died 5 times in a row", marks=pytest.mark.slow),
     ],
 )
 def test_a_fault_that_would_repeat_ends_the_run_with_its_cause(fault, cause):
@@ -145,6 +148,7 @@ def test_bad_luck_is_not_taken_for_a_fault_that_would_repeat():
 
 def test_a_run_trains_on_a_gpu_that_ray_does_not_see():
     flags = ["--env", "CartPole", "--device", "cuda", "--steps", 2000, "--replay.ratio", 4]
+    flags += ["--learner.publish-period", 1]
     said = qfleet(*flags, *QUICK, env=environment(**cuda_standin.environment()))
     assert "Learner     GPU (stand-in), fp32, CUDA graph" in said
     assert (summary("run")["status"], summary("run")["updates"]) == ("finished", 1000 * 4 // 256)
@@ -159,7 +163,9 @@ def test_a_hung_actor_is_replaced(command, monkeypatch):
     assert summary("run")["status"] == "finished"
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [pytest.param(signal.SIGINT, marks=pytest.mark.slow), signal.SIGTERM]
+)
 def test_a_signal_to_the_whole_group_leaves_a_checkpoint_and_no_process(number):
     process = start(*ENDLESS, "--checkpoint-seconds", 1)
     wait_until(lambda: steps_logged("run") > 3000)

@@ -63,7 +63,7 @@ def can_unshare():
     "command",
     [
         pytest.param([*LAUNCH, "--env", "CartPole", "--steps", "4000", "--tensorboard"], id="cli"),
-        pytest.param([sys.executable, "-c", NOTEBOOK], id="notebook"),
+        pytest.param([sys.executable, "-c", NOTEBOOK], id="notebook", marks=pytest.mark.slow),
     ],
 )
 def test_a_local_run_is_private(command):

@@ -78,7 +78,7 @@ BOMB = "a: &a {x: 1}\n" + "".join(f"k{n}: &a {{x: *a, y: *a}}\n" for n in range(
         (CLEAN + "  gamma:", "line 6: learner.gamma cannot be empty"),
         (CLEAN + "steps: 5", "line 6: steps was already set on line 2"),
         (CLEAN + "replay: 5", "replay is a section"),
-        (CLEAN + "seed: [1, 2]", "line 6: only wrappers and env_args take a list"),
+        (CLEAN + "seed: [1, 2]", "line 6: a list is only for env_args, wrappers"),
         (CLEAN + "seed: !!python/object/apply:os.getpid {}", "line 6"),
         (CLEAN + "seed: 'open", "not valid YAML"),
         ("just words", "expected lines of `key: value`"),

@@ -13,7 +13,7 @@ from support import plan_for, summary
 import qfleet
 from learner import encoders, losses
 from learner.inference import Inference
-from learner.settings import LearnerSettings
+from learner.settings import HEADS, LearnerSettings
 from learner.spec import SHAPES
 from learner.stats import LearnerStats
 from qfleet.monitoring.diagnostics import Diagnostics
@@ -24,7 +24,10 @@ QUICK = ["--deterministic", "--eval.episodes", 10, "--step-limit", 20, "--actor.
 QUICK += ["--actor.chunk-steps", 16, "--replay.warmup", 16, "--replay.ratio", 1]
 COMBINATIONS = [
     "--config rainbow-fast --learner.shift 4",
-    "--learner.network impala --learner.loss quantile --learner.munchausen 0.9 --learner.noisy",
+    pytest.param(
+        "--learner.network impala --learner.loss quantile --learner.munchausen 0.9 --learner.noisy",
+        marks=pytest.mark.slow,
+    ),
 ]
 
 
@@ -100,5 +103,5 @@ def test_each_name_in_the_settings_has_its_code_and_no_other_has():
     def names(setting):
         return set(typing.get_args(LearnerSettings.model_fields[setting].annotation))
 
-    assert names("loss") == set(losses.LOSSES)
+    assert set(HEADS) == set(losses.LOSSES)
     assert names("network") == {*SHAPES, *encoders.ENCODERS}

@@ -94,7 +94,7 @@ def test_a_bad_sweep_is_refused_before_any_run(words, named, command):
 
 
 @pytest.mark.parametrize(
-    ("flags", "gb", "slots"), [({}, 64, 8), ({"deterministic": []}, 64, 16), ({}, 10, 3)]
+    ("flags", "gb", "slots"), [({}, 64, 8), ({"deterministic": [True]}, 64, 16), ({}, 10, 3)]
 )
 def test_as_many_run_at_once_as_cores_and_memory_allow(flags, gb, slots, monkeypatch):
     for name, value in Machine(16, gb * 10**9, 10**10, 0).as_environment().items():

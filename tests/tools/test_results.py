@@ -85,6 +85,7 @@ def test_a_run_cannot_import_code_that_came_with_it(command, monkeypatch):
     assert "1.000" in command("eval", ".", "--env", "bundled:Bandit-v0")
 
 
+@pytest.mark.slow
 def test_a_users_own_environment_and_encoder_on_ray():
     def encoder():
         return torch.nn.Sequential(torch.nn.Linear(3, 7), torch.nn.Tanh())

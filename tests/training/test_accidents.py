@@ -182,7 +182,7 @@ def test_a_target_that_is_met_when_the_budget_ends_is_reached():
 
 def test_a_lucky_policy_is_not_the_best_in_the_end():
     settings = {"tabular": {"rule": "fixed", "alpha": 0.3}, "episodes": 3000}
-    settings["eval"] = {"episodes": 10, "period": 100, "share": 1}
+    settings["eval"] = {"episodes": 10, "period": 100, "share": 1, "fixed": False}
     for seed in range(30):
         result = table("awkward_envs:Raffle-v0", seed=seed, run_dir=str(seed), **settings)
         assert result.eval.mean == 80

@@ -40,7 +40,7 @@ def newest(run="run"):
     ("env", "more"),
     [
         ("CartPole", {"learner": {"batch_size": 64}}),
-        ("Pong", {"step_limit": 30, "actor": {"envs": 2}}),
+        pytest.param("Pong", {"step_limit": 30, "actor": {"envs": 2}}, marks=pytest.mark.slow),
     ],
 )
 def test_a_seed_gives_the_same_bits_with_several_actors(env, more):
