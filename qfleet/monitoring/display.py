@@ -79,6 +79,8 @@ class Display:
             soft_wrap=True,
             force_jupyter=False,
         )
+        # A live line takes over the output. A notebook asks for colours, and is no terminal.
+        self._is_live = not self._console.quiet and sys.stdout.isatty()
         self._live: Live | None = None
         self._missing: set[str] = set()
         self._printed, self._evaluated = time.monotonic(), 0.0
@@ -113,7 +115,7 @@ class Display:
             self._console.print(Text.assemble((f"{name:<12}", "bold"), lines))
 
     def show(self, line: ProgressLine) -> None:
-        if self._console.is_terminal:
+        if self._is_live:
             if self._live is None:
                 self._live = Live(console=self._console, auto_refresh=False, transient=True)
                 self._live.start()
