@@ -47,6 +47,11 @@ class Publication(NamedTuple):
     weights: transfers.Download
 
 
+def _rate(count: int, total: int, memory: int) -> float:
+    """Of an EMA that starts as a plain mean, for the last `count` of `total` updates."""
+    return count / min(total, memory)
+
+
 class Trainer:
     def __init__(self, plan: TrainerPlan, device: str, helpers: Helpers | None = None) -> None:
         settings, self._device = plan.settings, torch.device(device)
@@ -112,7 +117,7 @@ class Trainer:
         if scale:
             targets = torch.cat([each.targets for each in outputs])
             self._rescale(
-                *scale.following(targets, self._rate(len(outputs), self.updates, _VALUE_UPDATES))
+                *scale.following(targets, _rate(len(outputs), self.updates, _VALUE_UPDATES))
             )
         self.samples += batches.ids.size
         results = [torch.stack([each.priorities, *each.metrics.values()]) for each in outputs]
@@ -136,12 +141,8 @@ class Trainer:
             for network in self._networks().values():
                 network.calibrate(typical, settings.motion_gain)
         if isinstance(encoder, PartsEncoder) and self._statistics:
-            rate = self._rate(len(obs), self.updates + len(obs), _FEATURE_UPDATES)
+            rate = _rate(len(obs), self.updates + len(obs), _FEATURE_UPDATES)
             encoder.observe(self.cache.stacks(obs[0]), rate)
-
-    def _rate(self, count: int, total: int, memory: int) -> float:
-        """Of an EMA that starts as a plain mean, for the last `count` of `total` updates."""
-        return count / (memory if self._pretrained else min(total, memory))
 
     @contextlib.contextmanager
     def _seeded(self) -> Iterator[None]:

@@ -15,6 +15,9 @@ from actors.envs.spec import DEFAULT_STEP_LIMIT, EnvError, EnvSpec
 
 Env = gym.Env[Any, Any]
 
+# What NumPy tells gymnasium's own environments, Acrobot at each step, is nothing a user can mend.
+warnings.filterwarnings("ignore", category=FutureWarning, module=r"gymnasium\.envs\.")
+
 
 def plugins() -> importlib.metadata.EntryPoints:
     """Packages that left their registering to gymnasium, which stopped doing it in version 1."""

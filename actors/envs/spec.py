@@ -52,9 +52,14 @@ class EnvSpec:
     def is_slow(self) -> bool:
         return self.step_seconds >= _SLOW
 
+    @property
+    def known_seconds(self) -> float:
+        """Of a step. All fast environments count as 0, so that a seed repeats on any machine."""
+        return self.step_seconds if self.step_seconds > _FAST else 0.0
+
     def steps_in(self, seconds: float) -> int:
-        """Of one environment. All fast ones count alike, so that a seed repeats on any machine."""
-        return max(round(seconds / max(self.step_seconds, _FAST)), 1)
+        """Of one environment."""
+        return max(round(seconds / (self.known_seconds or _FAST)), 1)
 
     @property
     def eval_epsilon(self) -> float:

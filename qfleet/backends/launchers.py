@@ -26,6 +26,7 @@ from qfleet.storage.run_dir import RunDir
 class Launcher(Protocol):
     network: NetworkSpec
     cores: int | None  # None where the roles take turns
+    eval_cost: float  # of an evaluation's step, as a share of a training step's
     checkpoint_seconds: float
     facts: dict[str, str]
 
@@ -62,7 +63,7 @@ class _InProcess:
 
 class _TabularLauncher:
     cores: int | None = None
-    checkpoint_seconds = 30.0
+    checkpoint_seconds, eval_cost = 30.0, 1.0
 
     def __init__(self, config: ResolvedConfig[TabularRun], display: Display) -> None:
         check_tabular_run(config)
@@ -91,6 +92,7 @@ class _NetworkLauncher:
         self._plan, settings = plan, plan.settings
         self.network, self.facts = plan.collector.network, plan.describe()
         self.checkpoint_seconds = settings.checkpoint_seconds
+        self.eval_cost = plan.costs.playing_share(plan.config.env.known_seconds)
         self._make_worker = functools.partial(
             EvalWorker, plan.collector.env, settings.learner.gamma, settings.lake.hole_penalty
         )

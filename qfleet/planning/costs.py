@@ -79,6 +79,11 @@ class Costs:
         serial = updates * 0.7 * _MS + samples * 50 * _US * pixels
         return cls(*roles, serial, samples * work * 40e-12, updates * 50 * _US)
 
+    def playing_share(self, environment: float) -> float:
+        """Of a step's whole cost, where the `environment` is known to take these seconds more."""
+        playing = environment + self.emulation + self.acting
+        return playing / (playing + self.replay + self.serial + self.parallel)
+
     def actor_rate(self, emulators: int) -> float:
         """Steps a second, as are the next two."""
         return 1 / (self.emulation / emulators + self.acting)

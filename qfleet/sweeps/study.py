@@ -79,8 +79,10 @@ class Study:
         state = TrialState.PRUNED if pruned else TrialState.FAIL
         self._study.tell(self._asked.pop(number), score, None if score is not None else state)
 
-    def best(self) -> Candidate | None:
-        return self._candidate(self._study.best_trial) if self.count(TrialState.COMPLETE) else None
+    def best(self, count: int) -> list[Candidate]:
+        finished = self._study.get_trials(False, [TrialState.COMPLETE])
+        ranked = sorted(finished, key=lambda each: each.values, reverse=True)
+        return list(map(self._candidate, ranked[:count]))
 
     def close(self) -> None:
         self._storage.remove_session()

@@ -1,6 +1,8 @@
 """`tune`: trials from a study, and then the winner beside the given settings on fresh seeds."""
 
 import contextlib
+import dataclasses
+import math
 import time
 from pathlib import Path
 from typing import Any
@@ -22,7 +24,12 @@ from qfleet.sweeps.study import Candidate, Study
 from qfleet.training.signals import StopSignals
 
 _EVALUATIONS = 5  # of a trial, at which it may be pruned
-_TRIAL_SEEDS, _FRESH_SEEDS = 1_000, 1_000_000  # where each begin, past the given seed
+_TRIALS_A_FINALIST, _MOST_FINALISTS = 6, 5
+_TRIAL_SEEDS, _FINAL_SEEDS, _FRESH_SEEDS = (
+    1_000,
+    500_000,
+    1_000_000,
+)  # where each begin, past the given seed
 _LOOK_SECONDS = 0.5
 
 
@@ -44,7 +51,9 @@ class Search:
         self._folder = Path(given_folder or default).expanduser()
 
     def run(self, parallel: int | None, display: Display) -> Tuning:
-        tried = [self._trial(corner, "check", 0) for corner in [{}, *spaces.corners(self._space)]]
+        tried = [
+            self._trial(corner, "the search", 0) for corner in [{}, *spaces.corners(self._space)]
+        ]
         allocation = fit(Grid(self._folder, tried), parallel, self._trials + 2 * self._fresh_seeds)
         with claimed(self._folder, "search"), StopSignals() as stop:
             path, seed = self._folder / "study.db", self._given.settings.seed
@@ -52,7 +61,7 @@ class Search:
                 begun = f"of which {study.count()} were begun; {allocation.slots} at once"
                 display.facts({"Trials": f"{self._trials}, {begun}", "Folder": str(self._folder)})
                 self._search(study, allocation, display, stop)
-                best = study.best()
+                best = study.best(min(max(self._trials // _TRIALS_A_FINALIST, 1), _MOST_FINALISTS))
             tuning = None if stop else self._conclude(best, allocation, display, stop)
         if tuning is None:
             display.say(STOPPED)
@@ -62,18 +71,16 @@ class Search:
 
     def _trial(self, values: dict[str, Any], name: str, seed: int) -> Trial:
         config = checked(self._values | values | {"seed": self._given.settings.seed + seed})
-        said = ", ".join(f"{key} = {value}" for key, value in values.items())
-        label = f"{Path(name).name}{f' ({said})' * bool(said)}"
-        return Trial(config, label, RunDir(self._folder / name))
+        return Trial(config, Path(name).name, RunDir(self._folder / name))
 
     def _of(self, candidate: Candidate) -> Trial:
         """Its evaluations come at the same steps as the other trials'."""
-        number, values = candidate
+        (number, values), steps = candidate, self._given.settings.steps
+        said = ", ".join(f"{key} = {value}" for key, value in values.items())
+        if steps and "eval.period" not in self._given.given:
+            values = values | {"eval.period": -(-steps // _EVALUATIONS)}
         trial = self._trial(values, f"trials/trial-{number}", _TRIAL_SEEDS + number)
-        if (steps := self._given.settings.steps) and "eval.period" not in self._given.given:
-            period = {"eval.period": -(-steps // _EVALUATIONS), "seed": trial.config.settings.seed}
-            return Trial(checked(self._values | values | period), trial.label, trial.folder)
-        return trial
+        return dataclasses.replace(trial, label=f"{trial.label} ({said})")
 
     def _search(
         self, study: Study, allocation: Allocation, display: Display, stop: StopSignals
@@ -107,24 +114,44 @@ class Search:
                     display.say(f"{ended.trial.label}: {said}")
 
     def _conclude(
-        self, best: Candidate | None, allocation: Allocation, display: Display, stop: StopSignals
+        self,
+        finalists: list[Candidate],
+        allocation: Allocation,
+        display: Display,
+        stop: StopSignals,
     ) -> Tuning | None:
-        """The winner's own score was partly luck, so it is scored anew. None after a stop."""
-        if best is None:
+        """One seed favours settings that are erratic, so the best trials are ranked again on more.
+        The winner's score there is partly luck too, so it is scored on others. None after a stop."""
+        if not finalists:
             raise RunFailed(f"no trial ended well; their logs are in {self._folder}/trials/logs.")
-        file = self._write(best)
-        display.say(f"\nThe best is trial-{best.number}. Scoring it on fresh seeds.")
-        seeds = range(self._fresh_seeds)
-        tuned, given = (
-            [self._trial(values, f"fresh/{name}-seed{n}", _FRESH_SEEDS + n) for n in seeds]
-            for name, values in ((f"trial-{best.number}", best.values), ("given", {}))
-        )
-        Scheduler([*tuned, *given], allocation, display).work(stop)
+
+        def scores(stage: str, first_seed: int, values: dict[str, Any]) -> list[OverSeeds | None]:
+            seeds = range(self._fresh_seeds)
+            groups = [
+                [self._trial(each, f"{stage}/{name}-seed{n}", first_seed + n) for n in seeds]
+                for name, each in values.items()
+            ]
+            Scheduler([each for group in groups for each in group], allocation, display).work(stop)
+            return list(map(_over_seeds, groups))
+
+        best = finalists[0]
+        if len(finalists) > 1:
+            display.say(f"\nTraining the best {len(finalists)} trials on more seeds.")
+            found = scores("final", _FINAL_SEEDS, {f"trial-{n}": each for n, each in finalists})
+            means = [each.mean if each else -math.inf for each in found]
+            best = finalists[means.index(max(means))]
         if stop:
             return None
-        if not (score := _over_seeds(tuned)):
-            raise RunFailed(f"the winner failed on a fresh seed; see {tuned[0].log.parent}.")
-        return Tuning(file, best.values, score, _over_seeds(given))
+        file = self._write(best)
+        display.say(f"\nThe winner is trial-{best.number}. Scoring it on fresh seeds.")
+        tuned, given = scores(
+            "fresh", _FRESH_SEEDS, {f"trial-{best.number}": best.values, "given": {}}
+        )
+        if stop:
+            return None
+        if tuned is None:
+            raise RunFailed(f"the winner failed on a fresh seed; see {self._folder}/fresh/logs.")
+        return Tuning(file, best.values, tuned, given)
 
     def _write(self, best: Candidate) -> Path:
         """With every setting, so that it means the same after a preset has changed."""

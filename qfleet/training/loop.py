@@ -45,7 +45,9 @@ class Loop:
         self._run, self._backend, self._stop, self._display = run, backend, stop, display
         settings, self._period = run.config.settings, launcher.checkpoint_seconds
         evaluated, self._ending = run.eval_state.evaluated, False
-        self._scheduler = EvalScheduler(settings, run.tracker, evaluated, launcher.cores)
+        self._scheduler = EvalScheduler(
+            settings, run.tracker, evaluated, launcher.cores, launcher.eval_cost
+        )
         self._rollouts = Rollouts(
             host, display, lambda: self._ending or bool(stop), self._scheduler, not launcher.cores
         )

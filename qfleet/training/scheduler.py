@@ -12,12 +12,18 @@ _NEAR = 0.85  # of the way from the first returns to the target
 
 
 class EvalScheduler:
-    """Costs are processor seconds, or without `cores` steps, which a seed repeats."""
+    """Costs are processor seconds, or without `cores` training steps, which a seed repeats."""
 
     def __init__(
-        self, settings: Common, tracker: ProgressTracker, evaluated: int, cores: int | None
+        self,
+        settings: Common,
+        tracker: ProgressTracker,
+        evaluated: int,
+        cores: int | None,
+        eval_cost: float = 1.0,
     ) -> None:
-        """`evaluated` is the step of the last evaluation."""
+        """`evaluated` is the step of the last evaluation. A step of one costs `eval_cost`."""
+        self._eval_cost = eval_cost
         self._settings, self._tracker, self._cores = settings, tracker, cores
         self._last, self._began = evaluated, time.monotonic()
         self._spent, self._steps = 0.0, 0
@@ -48,7 +54,7 @@ class EvalScheduler:
         """Near the target, an evaluation is aborted if an episode lasts twice the mean training
         episode, as an endless rally does: a newer policy is the better bet. That limit doubles
         each time, so that one will finish."""
-        self._spent += shift.cpu_seconds if self._cores else shift.steps
+        self._spent += shift.cpu_seconds if self._cores else shift.steps * self._eval_cost
         self._steps += shift.steps
         if shift.longest > self._too_long:
             self._patience *= 2
@@ -63,7 +69,7 @@ class EvalScheduler:
         return self._settings.eval.share * total - self._spent
 
     def _estimate(self) -> float:
-        step_cost = self._spent / max(self._steps, 1) if self._cores else 1.0
+        step_cost = self._spent / max(self._steps, 1) if self._cores else self._eval_cost
         return self._settings.eval.episodes * self._tracker.mean_length * step_cost
 
     def _is_near(self, share: float = _NEAR) -> bool:

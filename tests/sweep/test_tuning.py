@@ -70,7 +70,7 @@ def test_a_study_prunes_finds_the_best_and_continues_what_was_interrupted():
     again = Study(path, space, "setup", seed=0)
     assert (again.count(), again.has_more(8), again.ask()) == (8, True, good)
     assert not again.has_more(8)
-    assert again.best().number == max(scores, key=scores.get)
+    assert [each.number for each in again.best(2)] == sorted(scores, key=scores.get)[:-3:-1]
     with pytest.raises(qfleet.QfleetError, match="another space"):
         Study(path, space, "other", seed=0)
 
