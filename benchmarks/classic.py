@@ -1,6 +1,7 @@
 """Classic control: our defaults beside Stable-Baselines3 with RL Zoo's settings for each task.
 
-    make .peers/.ready && .venv/bin/pip install box2d
+    make .peers/.ready
+    for env in .venv .peers; do .venv/bin/uv pip install --python $env 'gymnasium[box2d]'; done
     python -m benchmarks.classic --seeds 1 2 3
 
 The peer trains for the zoo's steps. We then get its final score as the target, and no more steps.

@@ -121,7 +121,7 @@ class Search:
         stop: StopSignals,
     ) -> Tuning | None:
         """One seed favours settings that are erratic, so the best trials are ranked again on more.
-        The winner's score there is partly luck too, so it is scored on others. None after a stop."""
+        The winner is partly lucky there too, so it is scored on others. None after a stop."""
         if not finalists:
             raise RunFailed(f"no trial ended well; their logs are in {self._folder}/trials/logs.")
 
