@@ -1,8 +1,9 @@
 """Classic control: our defaults beside Stable-Baselines3 with RL Zoo's settings for each task.
 
     make .peers/.ready
-    for env in .venv .peers; do .venv/bin/uv pip install --python $env 'gymnasium[box2d]'; done
     python -m benchmarks.classic --seeds 1 2 3
+
+LunarLander needs `gymnasium[box2d]` in both environments, and that needs swig.
 
 The peer trains for the zoo's steps. We then get its final score as the target, and no more steps.
 Its time leaves out its evaluation; ours runs to the exit, with the target's confirmation.

@@ -32,8 +32,15 @@ def service(flags: list[str], seconds: float) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         run, log = Path(scratch, "run"), Path(scratch, "log")
         command = [*LAUNCH, *flags, "--checkpoint-seconds=10", f"--run-dir={run}"]
-        speed, held = watch(command, log, functools.partial(steps_logged, run), 1, seconds)
-        last = [row for row in rows(run) if "waiting/learner" in row][-2]
+        last: dict[str, float] = {}
+
+        def steps() -> int:
+            """It notes the rows now, since a stop that gives up takes the newest back."""
+            for row in rows(run):
+                last.update(row)
+            return steps_logged(run)
+
+        speed, held = watch(command, log, steps, 1, seconds)
         roles = [line for line in log.read_text().splitlines() if line.startswith("Learner")]
     return (
         f"{speed:,.0f} steps/s, {speed / _AIM_STEPS:.2f} of the aim; {held / 1e9:.1f} GB; "
