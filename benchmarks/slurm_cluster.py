@@ -81,7 +81,8 @@ def main() -> None:
         flags = ["--env", "Pong", "--minutes", 2, "--step-limit", 500, "--run-dir", run.path]
         print(head.run(*LAUNCH, "submit", "slurm", *job, *flags, cwd=folder), flush=True)
         wait_until(lambda: steps_logged(run.path), pause=1)
-        reserved = head.run("sinfo", "-hN", "-O", "GresUsed").count("gpu:(null):1")
+        print(used := head.run("sinfo", "-hN", "-O", "NodeList,GresUsed:40"), flush=True)
+        reserved = len(re.findall(r"gpu:(?:\S+?:)?1\b", used))
         wait_until(lambda: not head.run("squeue", "-h"), 900, pause=2)
 
         print(log := run.path.with_suffix(".log").read_text())

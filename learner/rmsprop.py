@@ -10,7 +10,7 @@ _DECAY = 0.95
 
 
 class CentredRMSProp(torch.optim.Optimizer):
-    """Graves 2013, equations 38 to 41, without momentum, as Mnih et al. 2015 ran it."""
+    """As Mnih et al. 2015 ran it: divided by the gradient's spread, and without momentum."""
 
     def __init__(
         self, params: Iterable[Tensor], lr: Tensor, eps: float, weight_decay: float

@@ -111,12 +111,14 @@ class Tuning:
     given_score: OverSeeds | None  # of the settings as they were given; None if those failed
 
     def __str__(self) -> str:
+        is_better = self.given_score is None or self.score.mean > self.given_score.mean
+        advice = "Use it with" if is_better else "That is no gain. To use it anyway, give"
         return "\n".join(
             [
                 *(f"{key}: {value}" for key, value in self.settings.items()),
                 f"Tuned: {self.score}",
                 f"As given: {self.given_score or 'failed'}",
-                f"Use it with --config {self.config}",
+                f"{advice} --config {self.config}",
             ]
         )
 
