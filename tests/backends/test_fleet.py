@@ -147,11 +147,11 @@ def test_bad_luck_is_not_taken_for_a_fault_that_would_repeat():
 
 
 def test_a_run_trains_on_a_gpu_that_ray_does_not_see():
-    flags = ["--env", "CartPole", "--device", "cuda", "--steps", 2000, "--replay.ratio", 4]
+    flags = ["--env", "CartPole", "--device", "cuda", "--steps", 5000, "--replay.ratio", 4]
     flags += ["--learner.publish-period", 1]
     said = qfleet(*flags, *QUICK, env=environment(**cuda_standin.environment()))
     assert "Learner     GPU (stand-in), fp32, CUDA graph" in said
-    assert (summary("run")["status"], summary("run")["updates"]) == ("finished", 1000 * 4 // 256)
+    assert (summary("run")["status"], summary("run")["updates"]) == ("finished", 4000 * 4 // 256)
     assert min(row.get("fleet/weight_staleness", 99) for row in rows("run")[-3:]) < 15
 
 
