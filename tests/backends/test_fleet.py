@@ -147,12 +147,15 @@ def test_bad_luck_is_not_taken_for_a_fault_that_would_repeat():
 
 
 def test_a_run_trains_on_a_gpu_that_ray_does_not_see():
-    flags = ["--env", "CartPole", "--device", "cuda", "--steps", 5000, "--replay.ratio", 4]
-    flags += ["--learner.publish-period", 1]
+    """The actor scores 1/3 until it has weights from the card."""
+    flags = ["--env", "scripted:Bandit-v0", "--device", "cuda", "--steps", 5000]
+    flags += ["--replay.ratio", 4, "--replay.warmup", 1000, "--learner.batch-size", 128]
+    flags += ["--actor.epsilon-steps", 1, "--actor.epsilon-end", 0, "--actors", 1]
     said = qfleet(*flags, *QUICK, env=environment(**cuda_standin.environment()))
     assert "Learner     GPU (stand-in), fp32, CUDA graph" in said
-    assert (summary("run")["status"], summary("run")["updates"]) == ("finished", 4000 * 4 // 256)
-    assert min(row.get("fleet/weight_staleness", 99) for row in rows("run")[-3:]) < 15
+    assert (summary("run")["status"], summary("run")["updates"]) == ("finished", 4000 * 4 // 128)
+    returns = [row["charts/return_last_100"] for row in rows("run") if "charts/episodes" in row]
+    assert returns[100] < 0.6 < returns[-1] == 1
 
 
 def test_a_hung_actor_is_replaced(command, monkeypatch):
