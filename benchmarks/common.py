@@ -1,6 +1,5 @@
 """What the benchmarks share."""
 
-import json
 import os
 import platform
 import subprocess
@@ -15,7 +14,7 @@ import psutil
 
 from learner.hardware import has_bf16
 from qfleet.planning.machine import Machine, processor
-from qfleet.storage.run_dir import RunDir
+from qfleet.storage.run_dir import RunDir, read_rows
 
 ROOT = Path(__file__).parent.parent
 LAUNCH = [sys.executable, str(ROOT / "launch.py")]
@@ -42,9 +41,7 @@ def memory(pid: int) -> int:
 
 
 def rows(run: Path) -> list[dict[str, Any]]:
-    """The whole lines of a run's metrics so far."""
-    path = RunDir(run).metrics
-    return [json.loads(line) for line in path.read_text().split("\n")[:-1]] if path.exists() else []
+    return read_rows(RunDir(run).metrics)
 
 
 def steps_logged(run: Path) -> int:

@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.common import LAUNCH, ROOT, hardware, rows, steps_logged, use_stand_in, watch
+from benchmarks.common import LAUNCH, ROOT, hardware, rows, use_stand_in, watch
 from qfleet.planning.machine import Machine
 from qfleet.storage.run_dir import RunDir
 
@@ -36,9 +36,9 @@ def service(flags: list[str], seconds: float) -> str:
 
         def steps() -> int:
             """It notes the rows now, since a stop that gives up takes the newest back."""
-            for row in rows(run):
+            for row in (logged := rows(run)):
                 last.update(row)
-            return steps_logged(run)
+            return max((row["step"] for row in logged), default=0)
 
         speed, held = watch(command, log, steps, 1, seconds)
         roles = [line for line in log.read_text().splitlines() if line.startswith("Learner")]
