@@ -62,7 +62,7 @@ class WaitingLearner(TrainerPlan):
     host_seconds: float = 0  # of a sample, as is the next
     device_seconds: float = 0
 
-    def start(self, device: str, threads: int) -> Any:
+    def start(self, device: str, threads: int, group: Any = None) -> Any:
         return _Learner(self)
 
 

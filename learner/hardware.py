@@ -10,6 +10,10 @@ class DeviceError(Exception):
     """The learner's device cannot do what was asked. The message names the cause and the fix."""
 
 
+class GroupError(Exception):
+    """A learner cannot reach the others, which most often means that one has died."""
+
+
 def helpers_among(threads: int) -> int:
     """How many of a CPU learner's threads go to each of its helpers."""
     return math.ceil(threads / 4) if threads > 1 else 0

@@ -8,6 +8,7 @@ from learner.spec import NetworkSpec
 from replay.chunk import ObservationSpec
 
 if TYPE_CHECKING:
+    from learner.group import Group
     from learner.trainer import Trainer
 
 
@@ -25,7 +26,9 @@ class TrainerPlan:
         """How many frames the learner keeps: all that there are, as far as it has room."""
         return min(self.buffer_frames, int(self.cache_bytes // self.obs_spec.frame_bytes))
 
-    def start(self, device: str, threads: int) -> "Trainer":
+    def start(self, device: str, threads: int, group: "Group | None" = None) -> "Trainer":
         from learner import starting  # imports torch, which the driver does without
 
-        return starting.on_gpu(self) if device == "cuda" else starting.on_cpu(self, threads)
+        if device == "cuda":
+            return starting.on_gpu(self, group)
+        return starting.on_cpu(self, threads, group)

@@ -91,7 +91,7 @@ class LearnerSettings(Section):
     precision: Literal["auto", "bf16", "fp32"] = "auto"
     """bf16, fp32, or auto: bf16 for pixels on hardware that has it."""
     threads: int | None = Field(default=None, ge=1, le=1024)
-    """CPU threads of the learner. Unset: fitted to the machine."""
+    """CPU threads of each learner. Unset: fitted to the machine."""
     table_gb: float | None = Field(default=None, ge=0)
     """Memory for the newest frames, decoded, on the learner's device. Unset: fitted to it."""
     cuda_graph: bool = True

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import math
 import statistics
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ from learner.accel.graphs import Graphed
 from learner.accel.threads import Helpers
 from learner.auxiliary import AuxLoss
 from learner.frame_cache import FrameCache
+from learner.group import Group
 from learner.networks import QNetwork, load_weights, weights_of
 from learner.noisy import draw_noise
 from learner.normalisation import Standardise
@@ -37,7 +39,7 @@ class Pending(NamedTuple):
 
     ids: np.ndarray
     metric_names: list[str]
-    results: transfers.Download  # "all": [priorities and then each metric, K * B]
+    results: transfers.Download  # "all": [priorities and then each metric, K, B]
 
 
 class Publication(NamedTuple):
@@ -53,8 +55,16 @@ def _rate(count: int, total: int, memory: int) -> float:
 
 
 class Trainer:
-    def __init__(self, plan: TrainerPlan, device: str, helpers: Helpers | None = None) -> None:
+    def __init__(
+        self,
+        plan: TrainerPlan,
+        device: str,
+        helpers: Helpers | None = None,
+        group: Group | None = None,
+    ) -> None:
+        """Whatever depends on a whole minibatch goes through the `group`."""
         settings, self._device = plan.settings, torch.device(device)
+        self._group = group or Group()
         self._settings, self._seed = settings, plan.seed
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(plan.seed)
@@ -68,6 +78,7 @@ class Trainer:
         trained = dict(self.online.named_parameters())
         trained |= dict(self.aux_loss.named_parameters("aux")) if self.aux_loss else {}
         self.optimiser = Optimiser(trained, settings)
+        self._trained = [each for each in trained.values() if each.requires_grad]
         self._target_period = 1 if settings.target_tau else settings.target_period
         self._parameters: dict[QNetwork, list[torch.Tensor]] = {
             network: list(network.parameters()) for network in self._networks().values()
@@ -100,7 +111,7 @@ class Trainer:
 
     def begin(self, batches: Batches) -> Pending:
         self.cache.load(batches)
-        columns = batches._asdict() | self._draw(batches)
+        columns, whole = batches._asdict() | self._draw(batches), self._group.whole
         inputs = {
             name: transfers.send(columns[name], self._device)
             for name in Batch._fields
@@ -108,21 +119,22 @@ class Trainer:
         }
         self._follow_observations(inputs["obs"])
         if scale := self.online.value_scale:
-            self._rescale(*scale.covering(inputs["reward"], inputs["discount"]))
+            reward, discount = (whole(inputs[name], dim=1) for name in ("reward", "discount"))
+            self._rescale(*scale.covering(reward, discount))
             inputs["reward"] = scale.rewards(inputs["reward"], inputs["discount"])
 
         rows = zip(*inputs.values(), strict=True)
         with self._seeded() if self._settings.own_code else contextlib.nullcontext():
             outputs = self._run([Batch(**dict(zip(inputs, row, strict=True))) for row in rows])
         if scale:
-            targets = torch.cat([each.targets for each in outputs])
+            targets = whole(torch.stack([each.targets for each in outputs]), dim=1).flatten()
             self._rescale(
                 *scale.following(targets, _rate(len(outputs), self.updates, _VALUE_UPDATES))
             )
-        self.samples += batches.ids.size
         results = [torch.stack([each.priorities, *each.metrics.values()]) for each in outputs]
-        download = transfers.Download({"all": torch.cat(results, dim=1)})
-        return Pending(batches.ids.flatten(), list(outputs[0].metrics), download)
+        joined = whole(torch.stack(results, dim=1), dim=2)
+        self.samples += joined[0].numel()
+        return Pending(batches.ids, list(outputs[0].metrics), transfers.Download({"all": joined}))
 
     def finish(self, pending: Pending) -> PriorityUpdate:
         """Wait for the device."""
@@ -131,24 +143,32 @@ class Trainer:
             raise FloatingPointError("the loss is not finite; try a lower learner.lr")
         for name, values in zip(pending.metric_names, results[1:], strict=True):
             self._metrics[name].append(float(values.mean()))
-        return PriorityUpdate(pending.ids, results[0])
+        priorities = results[0, :, self._group.own(pending.ids.shape[1])]
+        return PriorityUpdate(pending.ids.flatten(), priorities.flatten())
 
     def _follow_observations(self, obs: torch.Tensor) -> None:
         """`obs` [K, B, S] are indices into the frame cache."""
         settings, encoder = self._settings, self.online.encoder
         if not (self.updates or self._pretrained) and settings.centre and self.online.spec.pixels:
-            typical = self.cache.stacks(obs.flatten(0, 1)[:_CALIBRATION_FRAMES])
+            first = obs[: math.ceil(_CALIBRATION_FRAMES / settings.batch_size)]
+            typical = torch.cat(list(map(self._observations, first)))[:_CALIBRATION_FRAMES]
             for network in self._networks().values():
                 network.calibrate(typical, settings.motion_gain)
         if isinstance(encoder, PartsEncoder) and self._statistics:
             rate = _rate(len(obs), self.updates + len(obs), _FEATURE_UPDATES)
-            encoder.observe(self.cache.stacks(obs[0]), rate)
+            encoder.observe(self._observations(obs[0]), rate)
+
+    def _observations(self, indices: torch.Tensor) -> torch.Tensor:
+        """Of a whole minibatch."""
+        return self._group.whole(self.cache.stacks(indices), dim=0)
 
     @contextlib.contextmanager
     def _seeded(self) -> Iterator[None]:
         """A user's code may draw, as for dropout."""
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self._seed + self.updates)
+            torch.default_generator.manual_seed(
+                self._seed + self.updates + (self._group.rank << 24)
+            )
             yield
 
     def _rescale(self, mean: torch.Tensor, std: torch.Tensor) -> None:
@@ -188,6 +208,7 @@ class Trainer:
         output.loss.backward()  # type: ignore[no-untyped-call]
         if self._helpers:
             self._helpers.wait()
+        self._group.average_gradients(self._trained)
         self.optimiser.step()
         return output._replace(loss=output.loss.detach())
 
@@ -247,8 +268,9 @@ class Trainer:
             noise = draw_noise(rng, count, 3, 1, self.online.noise_size).swapaxes(0, 1).copy()
             drawn["target_noise"], drawn["selector_noise"], drawn["online_noise"] = noise
         if shift:
-            shifts = rng.integers(-shift, shift + 1, (count, 2, size, 2)).swapaxes(0, 1).copy()
-            drawn["obs_shift"], drawn["next_obs_shift"] = shifts
+            shifts = rng.integers(-shift, shift + 1, (count, 2, self._settings.batch_size, 2))
+            own = shifts[:, :, self._group.own(size)]
+            drawn["obs_shift"], drawn["next_obs_shift"] = own.swapaxes(0, 1).copy()
         return drawn
 
     def _networks(self) -> dict[str, QNetwork]:

@@ -36,6 +36,11 @@ class Sample(NamedTuple):
     first_frames: np.ndarray  # the number of the first frame of each one's chunk
     weight: np.ndarray  # importance weights, at most 1
 
+    def split(self, parts: int) -> list["Sample"]:
+        """Each has its columns of every minibatch."""
+        fields = (np.split(field, parts, axis=1) for field in self)
+        return [Sample(*map(np.ascontiguousarray, part)) for part in zip(*fields, strict=True)]
+
 
 class Buffer:
     """Holds the transitions with ids in [first, end). An id is never used twice."""

@@ -51,16 +51,17 @@ class ReplayService:
         return InsertReply(accepted, limiter.may_insert(), limiter.steps, self._weights)
 
     async def sample(
-        self, slots: int, updates: list[PriorityUpdate], weights: Published | None
+        self, slots: int, updates: list[PriorityUpdate], weights: Published | None, rank: int = 0
     ) -> Batches | None:
         self._weights = weights or self._weights
-        for each in updates:
-            self._store.update(each)
-        limiter = self._store.limiter
-        await self._wait_for(limiter.batches_due)
-        await self._wait_for(self._store.has_full_reply, _GATHERING)
         with self._working():
-            return self._store.sample(slots, travels=True)
+            self._store.enrol(slots, rank)
+            for each in updates:
+                self._store.update(each)
+        await self._wait_for(lambda: self._store.has_reply(rank))
+        await self._wait_for(lambda: self._store.has_full_reply(rank), _GATHERING)
+        with self._working():
+            return self._store.sample(slots, travels=True, rank=rank)
 
     async def handshake(self) -> InsertReply:
         """What an actor needs to know before its first chunk."""

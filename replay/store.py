@@ -26,13 +26,16 @@ class ReplayStatus:
 
 
 class Store:
-    def __init__(self, limiter: Limiter, obs_spec: ObservationSpec, seed: int) -> None:
+    def __init__(
+        self, limiter: Limiter, obs_spec: ObservationSpec, seed: int, learners: int = 1
+    ) -> None:
         self.limiter = limiter
         self._buffer = Buffer(limiter.settings, seed)
         self._obs_spec = obs_spec
         self._new_episodes: list[Episode] = []
         self._recent_episodes: deque[Episode] = deque(maxlen=_RECENT_EPISODES)
-        self._encoder: ReplyEncoder | None = None
+        self._encoders: dict[int, ReplyEncoder] = {}  # by the learner's rank, as are the replies
+        self._replies = [deque[Batches]() for _ in range(learners)]
         self._batch_bytes = limiter.batch_size * 2 * obs_spec.stack * obs_spec.frame_bytes  # lately
 
     def insert(self, chunk: Chunk) -> bool:
@@ -54,28 +57,43 @@ class Store:
         limiter.steps, limiter.episodes = self._buffer.end, limiter.episodes + len(episodes)
         return True
 
-    def has_full_reply(self) -> bool:
+    def has_reply(self, rank: int = 0) -> bool:
+        is_due = self.limiter.batches_due() and len(self._encoders) == len(self._replies)
+        return bool(self._replies[rank] or is_due)
+
+    def has_full_reply(self, rank: int = 0) -> bool:
         """Or as much as the ratio will let it have."""
         limiter = self.limiter
-        return limiter.batches_due() >= most_batches(limiter.batch_size) or not limiter.may_insert()
+        is_full = limiter.batches_due() >= most_batches(limiter.batch_size)
+        return bool(self._replies[rank]) or is_full or not limiter.may_insert()
 
-    def sample(self, slots: int = 0, travels: bool = False) -> Batches | None:
-        """The minibatches that are due, or None for "not yet".
+    def enrol(self, slots: int, rank: int = 0) -> None:
+        """`slots` is the size of that learner's frame cache, the same at every call."""
+        if rank not in self._encoders:
+            self._encoders[rank] = ReplyEncoder(self._buffer, self._obs_spec, slots)
 
-        `slots` is the size of the learner's frame cache, the same at every call. A reply that
-        `travels` is kept short while it has to bring many frames.
+    def sample(self, slots: int = 0, travels: bool = False, rank: int = 0) -> Batches | None:
+        """A learner's share of the minibatches that are due, or None for "not yet".
+
+        A reply that `travels` is kept short while it has to bring many frames.
         """
-        size = self.limiter.batch_size
+        self.enrol(slots, rank)
+        if not self.has_reply(rank):
+            return None
+        if not self._replies[rank]:
+            self._draw(travels)
+        return self._replies[rank].popleft()
+
+    def _draw(self, travels: bool) -> None:
+        """For all learners at once, so that they get the same minibatches in the same order."""
+        size, learners = self.limiter.batch_size, len(self._replies)
         count = min(self.limiter.batches_due(), most_batches(size))
         if travels:
             count = min(count, max(_REPLY_BYTES // self._batch_bytes, 1))
-        if not count:
-            return None
-        self._encoder = self._encoder or ReplyEncoder(self._buffer, self._obs_spec, slots)
         self.limiter.samples += count * size
-        batches = self._encoder.encode(self._buffer.sample(count, size))
-        self._batch_bytes = -(-batches.frames.nbytes // count)
-        return batches
+        for rank, share in enumerate(self._buffer.sample(count, size).split(learners)):
+            self._replies[rank].append(self._encoders[rank].encode(share))
+        self._batch_bytes = -(-max(each[-1].frames.nbytes for each in self._replies) // count)
 
     def update(self, update: PriorityUpdate) -> None:
         self._buffer.update(update)

@@ -32,6 +32,7 @@ class Options(TypedDict, total=False):
     frame_stack: int | None
     sticky: float | None
     actors: int | None
+    learners: int | None
     device: Literal["auto", "cpu", "cuda"]
     address: str | None
     deterministic: bool

@@ -1,14 +1,16 @@
 """Tells from Ray's errors what became of a role."""
 
+import contextlib
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 import ray
 from ray.exceptions import ActorDiedError, RayError, RayTaskError
 
 from actors.envs.spec import EnvError
-from learner.hardware import DeviceError
-from qfleet.backends.protocol import MOST_DEATHS
+from learner.hardware import DeviceError, GroupError
+from qfleet.backends.protocol import MOST_DEATHS, BackendLost
 from qfleet.errors import RunFailed
 
 START_SECONDS = 120  # allowed on top of the silence, for imports and environments
@@ -32,7 +34,7 @@ class ActorDeaths:
 
 def lost_a_peer(error: Exception) -> bool:
     """Whether the role itself is well, and only another that it called is gone."""
-    return isinstance(error, RayTaskError) and isinstance(error.cause, RayError)
+    return isinstance(error, RayTaskError) and isinstance(error.cause, RayError | GroupError)
 
 
 def raise_own_fault(role: str, error: Exception) -> None:
@@ -48,10 +50,22 @@ def raise_own_fault(role: str, error: Exception) -> None:
             raise RunFailed(f"{role} could not start: {last_line}") from error
 
 
+@contextlib.contextmanager
+def vital(role: str) -> Iterator[None]:
+    """For calls to a role without which no other can go on."""
+    try:
+        yield
+    except (RayError, TimeoutError) as error:
+        raise_own_fault(role, error)
+        raise BackendLost(f"{role} was lost ({why(error)})") from error
+
+
 def why(error: Exception) -> str:
     text = str(error)
     if isinstance(error, TimeoutError):
         return "it hung"
+    if isinstance(error, RayTaskError) and isinstance(error.cause, GroupError):
+        return f"the learners lost touch: {error.cause}"
     if "low on memory" in text:
         return "its node ran out of memory"
     return "its node was lost" if "node has died" in text else "its process was killed or crashed"

@@ -126,7 +126,8 @@ class _RayLauncher(_NetworkLauncher):
 
         plan, settings = self._plan, self._plan.settings
         evaluator = RemoteEvaluator(self._make_worker, settings.hang_seconds)
-        workers, gpus = plan.shares.actors + 2, int(plan.device.gpu)
+        workers = plan.shares.actors + plan.shares.learners + 1
+        gpus = plan.shares.learners * plan.device.gpu
         with (
             runtime.connected(settings.address, plan.machine, workers, settings.imports, gpus),
             contextlib.closing(evaluator),

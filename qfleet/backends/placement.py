@@ -1,6 +1,7 @@
 """Decides where each role runs, and how many actors there may be."""
 
 import dataclasses
+import functools
 import re
 from collections import Counter
 from typing import Any
@@ -14,9 +15,9 @@ from ray.util.scheduling_strategies import (
 
 from qfleet.backends import runtime
 from qfleet.errors import QfleetError
-from qfleet.planning.balance import actors_to_feed, balance
+from qfleet.planning.balance import actors_to_feed, balance, best_learners
 from qfleet.planning.costs import Costs
-from qfleet.planning.device import wants_gpu
+from qfleet.planning.device import check_gpus, wants_gpu
 from qfleet.planning.memory import MemoryNeeds
 from qfleet.planning.plan import Plan
 
@@ -30,8 +31,9 @@ class LocalPlacement:
     def __init__(self, plan: Plan) -> None:
         self._plan, self.gpu, self.threads = plan, plan.device.gpu, plan.shares.threads
         self.trainer, self.replay_bytes = plan.trainer, plan.replay_bytes
+        self.learners = plan.shares.learners
 
-    def learner(self) -> dict[str, Any]:
+    def learner(self, rank: int) -> dict[str, Any]:
         return {"num_cpus": 0, "num_gpus": int(self.gpu)}
 
     def replay(self) -> dict[str, Any]:
@@ -45,6 +47,16 @@ class LocalPlacement:
         unused = (psutil.cpu_count() or 1) * (1 - psutil.cpu_percent() / 100)
         return min(self._plan.machine.cores * (1 - self._plan.settings.eval.share) - used, unused)
 
+    def advice(self) -> str | None:
+        plan = self._plan
+        if self.gpu:
+            found = plan.machine.find_gpu()
+            idle = (found.count if found else 1) - self.learners
+        else:
+            actors = plan.shares.actors * plan.shares.emulators
+            idle = plan.machine.cores - self.learners * self.threads - actors
+        return _advice(plan, plan.costs, self, idle)
+
     def actor(self, index: int) -> dict[str, Any]:
         return {"num_cpus": 0}
 
@@ -53,7 +65,7 @@ class LocalPlacement:
 
 
 class ClusterPlacement:
-    """The learner on a GPU node, the replay beside it, and the actors spread over the rest."""
+    """Learners on GPUs, the replay beside the first, and the actors spread over the rest."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, settings, network = plan, plan.settings, plan.trainer.network
@@ -62,48 +74,65 @@ class ClusterPlacement:
         self.gpu = bool(with_gpu) and wants_gpu(settings, network)
         if settings.device == "cuda" and not self.gpu:
             raise QfleetError("--device cuda needs a GPU, and the Ray cluster has none.")
+        if self.gpu:
+            check_gpus(settings, sum(map(cuda_gpus, nodes)), "the Ray cluster")
+        self.learners = settings.learners or 1
         self._costs = Costs.estimate(settings, network, plan.config.env.kind == "atari", self.gpu)
-        cores = max(int(node.get("CPU", 0)) for node in (with_gpu if self.gpu else nodes))
-        shares = balance(self._costs, cores or 1, cores or 1, settings.learner.threads)
-        self.threads = shares.threads
+        cores = _cores_each(with_gpu if self.gpu else nodes, self.learners, self.gpu)
+        self.threads = balance(self._costs, cores, cores, settings.learner.threads).threads
 
-        bundle = {"CPU": min(self.threads, cores) or 1} | ({"GPU": 1} if self.gpu else {})
-        self._group = ray.util.placement_group([bundle])
+        bundle = {"CPU": min(self.threads, cores)} | ({"GPU": 1} if self.gpu else {})
+        self._group = ray.util.placement_group([bundle] * self.learners)
         try:
             if not self._group.wait(_WAIT):
-                raise QfleetError(f"no node of the Ray cluster has {bundle} free for the learner.")
-            self._home = ray.util.placement_group_table(self._group)["bundles_to_node_id"][0]
-            self._fit_memory(_nodes()[self._home])
+                whom = f"each of {self.learners} learners" if self.learners > 1 else "the learner"
+                raise QfleetError(f"the Ray cluster's nodes do not have {bundle} free for {whom}.")
+            homes = ray.util.placement_group_table(self._group)["bundles_to_node_id"]
+            self._homes = Counter(homes[rank] for rank in range(self.learners))
+            self._fit_memory()
         except QfleetError:
             self.release()
             raise
         self._hosts: dict[int, str] = {}  # each actor's node
 
-    def _fit_memory(self, home: dict[str, float]) -> None:
-        """Other runs may share the node, so by default the cache follows our share of its cores."""
-        plan, memory = self._plan, home["memory"]
-        if plan.settings.learner.table_gb is None:
-            memory *= min((self.threads + 1) / home["CPU"], 1)
-        cache = MemoryNeeds(plan.config, plan.trainer.network, self.gpu).cache(memory)
-        self.trainer = dataclasses.replace(plan.trainer, cache_bytes=cache)
+    def _fit_memory(self) -> None:
+        """Other runs may share a node, so by default a cache follows our share of its cores."""
+        plan, nodes, caches = self._plan, _nodes(), []
+        for key, learners in self._homes.items():
+            memory = nodes[key]["memory"]
+            if plan.settings.learner.table_gb is None:
+                memory *= min((learners * self.threads + 1) / nodes[key]["CPU"], 1)
+            needs = MemoryNeeds(plan.config, plan.trainer.network, self.gpu, learners)
+            caches.append(needs.cache(memory))
+        self.trainer = dataclasses.replace(plan.trainer, cache_bytes=min(caches))
         self.replay_bytes = plan.replay_bytes
         if not plan.settings.replay.memory_gb:
-            self.replay_bytes = min(home["memory"] - cache, plan.machine.disk) / 2
+            first, learners = next(iter(self._homes.items()))
+            left = nodes[first]["memory"] - learners * min(caches)
+            self.replay_bytes = min(left, plan.machine.disk) / 2
 
-    def learner(self) -> dict[str, Any]:
-        return self.replay() | {"num_gpus": int(self.gpu)}
+    def learner(self, rank: int) -> dict[str, Any]:
+        bundle = PlacementGroupSchedulingStrategy(self._group, rank)
+        return {"num_cpus": 0, "num_gpus": int(self.gpu), "scheduling_strategy": bundle}
 
     def replay(self) -> dict[str, Any]:
-        return {"num_cpus": 0, "scheduling_strategy": PlacementGroupSchedulingStrategy(self._group)}
+        return self.learner(0) | {"num_gpus": 0}
 
     def actors_wanted(self, at_least: int = 0) -> int:
         """Unless set: those that feed the learner and have a core, or one a further node."""
         if self._plan.settings.actors:
             return self._plan.settings.actors
         cores = _cores()
-        feeding = actors_to_feed(self._costs, self._costs.learner_rate(self.threads), emulators=1)
-        spare = int(sum(cores.values())) - self.threads * (not self.gpu)
-        return max(min(max(feeding, at_least), spare), min(len(cores) - 1, _MOST_FOR_NODES), 1)
+        rate = self._costs.learner_rate(self.threads, self.learners)
+        feeding = actors_to_feed(self._costs, rate, emulators=1)
+        spare = int(sum(cores.values())) - self.learners * self.threads * (not self.gpu)
+        further_nodes = min(len(cores) - len(self._homes), _MOST_FOR_NODES)
+        return max(min(max(feeding, at_least), spare), further_nodes, 1)
+
+    def advice(self) -> str | None:
+        free = ray.available_resources()
+        idle = cuda_gpus(free) if self.gpu else int(free.get("CPU", 0))
+        return _advice(self._plan, self._costs, self, idle)
 
     def idle_cores(self, used: float) -> float:
         return min(sum(_cores().values()) - used, sum(runtime.free_cores().values()))
@@ -112,7 +141,7 @@ class ClusterPlacement:
         """The emptiest node. Without a free core there, the actor shares one rather than wait."""
         self._hosts.pop(index, None)
         load, cores, free = Counter(self._hosts.values()), _cores(), runtime.free_cores()
-        load[self._home] += self.threads
+        load.update({key: learners * self.threads for key, learners in self._homes.items()})
         host = min(cores, key=lambda key: (free.get(key, 0) < 1, load[key] / cores[key]))
         self._hosts[index] = host
         return {
@@ -124,6 +153,39 @@ class ClusterPlacement:
 
     def release(self) -> None:
         ray.util.remove_placement_group(self._group)
+
+
+Placement = LocalPlacement | ClusterPlacement
+
+
+def _advice(plan: Plan, costs: Costs, placement: Placement, idle: int) -> str | None:
+    """For a run that its learners hold back while `idle` GPUs or cores could take more."""
+    now, threads = placement.learners, placement.threads
+    most = now + idle // (1 if placement.gpu else threads)
+    rate = functools.partial(costs.learner_rate, threads)
+    if most <= now:
+        return None
+    better = best_learners(rate, plan.settings.learner.batch_size, most, now)
+    devices = f"{idle} {'GPU' if placement.gpu else 'core'}{' is' if idle == 1 else 's are'} idle"
+    remedy = f"--learners {better} may be faster, also when you continue it"
+    if better == now:
+        remedy = "its updates are too small to share, but a sweep could use them"
+    return f"The learner holds this run back while {devices}; {remedy}."
+
+
+def _cores_each(nodes: list[dict[str, float]], learners: int, gpu: bool) -> int:
+    """The most cores that each learner can have on these nodes."""
+
+    def places(cores: int) -> int:
+        fitting = [(int(node.get("CPU", 0)) // cores, cuda_gpus(node)) for node in nodes]
+        return sum(min(by_cores, gpus) if gpu else by_cores for by_cores, gpus in fitting)
+
+    if places(1) < learners > 1:
+        raise QfleetError(
+            f"--learners {learners} needs a core for each, and the Ray cluster has {places(1)}."
+        )
+    counts = range(1, int(max(node.get("CPU", 0) for node in nodes)) + 1)
+    return max((cores for cores in counts if places(cores) >= learners), default=1)
 
 
 def cuda_gpus(resources: dict[str, float]) -> int:

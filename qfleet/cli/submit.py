@@ -54,7 +54,7 @@ def _add_sizes(parser: Parser, node: str) -> None:
     parser.add_argument("--cpus", type=count(1, 10_000), default=4, help=f"Of {each} 4.")
     parser.add_argument("--memory", type=count(1, 100_000), default=8, help=f"GB of {each} 8.")
     parser.add_argument(
-        "--gpus", type=count(0, 64), help="1 for the learner, as with --device cuda. Default: 0."
+        "--gpus", type=count(0, 64), help=f"Of the first {node}, or of each: one for each learner."
     )
 
 

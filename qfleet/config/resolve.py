@@ -19,7 +19,7 @@ from qfleet.config.textfiles import read_text
 from qfleet.errors import QfleetError
 
 _NOT_INHERITED = (
-    *("seed", "target_return", "track", "actors", "device", "actor.epsilon_start"),
+    *("seed", "target_return", "track", "actors", "learners", "device", "actor.epsilon_start"),
     *("replay.memory_gb", "learner.threads", "learner.table_gb"),
 )
 _OF_THE_ENV = ("env_args", "lake.", "step_limit", "sticky", "log_info")

@@ -40,6 +40,13 @@ def check_network_run(config: ResolvedConfig[Settings]) -> None:
         raise QfleetError("actor.priorities needs replay.priority_alpha above 0.")
     if settings.deterministic and settings.address:
         raise QfleetError("a deterministic run stays in one process, so it takes no --address.")
+    if (learners := settings.learners or 1) > 1 and settings.deterministic:
+        raise QfleetError("a deterministic run stays in one process, so it takes one learner.")
+    if learner.batch_size % learners:
+        raise QfleetError(
+            f"--learners {learners} cannot share learner.batch_size = {learner.batch_size:,} "
+            "evenly; choose a number that divides it."
+        )
     if settings.replay.warmup > settings.replay.capacity:
         raise QfleetError(
             f"replay.warmup ({settings.replay.warmup:,}) is more than replay.capacity "

@@ -29,6 +29,7 @@ CHANGEABLE = (
     "track",
     "log_info",
     "actors",
+    "learners",
     "device",
     "checkpoint_seconds",
     "hang_seconds",
@@ -138,6 +139,8 @@ class Settings(Common):
     """Probability that an Atari frame repeats the last action. Unset: as the game's name says."""
     actors: int | None = Field(default=None, ge=1, le=4096)
     """Actors that play. Unset: fitted to the machine or cluster, with more while that helps."""
+    learners: int | None = Field(default=None, ge=1, le=1024)
+    """Learners that share each minibatch, with a GPU each. Unset: one, or more on idle cores."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where the learner trains: cpu, cuda, or auto for a GPU if there is one and it helps."""
     address: str | None = None

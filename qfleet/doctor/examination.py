@@ -71,12 +71,13 @@ def _machine_facts(machine: Machine) -> dict[str, str]:
 
 
 def _plan_facts(plan: Plan) -> dict[str, str]:
-    actors, threads, emulators = plan.shares
-    learner = "the GPU" if plan.device.gpu else f"{threads} CPU thread{'s' * (threads > 1)}"
+    actors, threads, emulators, learners = plan.shares
+    learner = "a GPU" if plan.device.gpu else f"{threads} CPU thread{'s' * (threads > 1)}"
+    who = f"{learners} learners, each" if learners > 1 else "the learner"
     fleet = f"{actors} actor{'s' * (actors > 1)}{f' with {emulators} threads' * (emulators > 1)}"
     more = f", or up to {plan.most_actors} if it waits for them" * (plan.most_actors > actors)
     run = f"{plan.config.env.name}, preset {plan.config.preset}"
-    facts = {"Plan": f"{run}: the learner on {learner}, and {fleet}{more}"} | plan.describe()
+    facts = {"Plan": f"{run}: {who} on {learner}, and {fleet}{more}"} | plan.describe()
     del facts["Machine"]
     return facts
 
@@ -107,11 +108,16 @@ def _run_check(name: str, source: str | None, values: dict[str, Any]) -> tuple[s
 
 
 def _expectation(plan: Plan, actor: float, learner: float) -> str:
-    """The measured rates, less what the plan's model says is lost where roles share cores."""
+    """The measured rates, less what the plan's model says is lost where roles share cores.
+
+    One learner was measured, and the model says what more of them add.
+    """
     costs, shares, cores = plan.costs, plan.shares, plan.machine.cores
     actors = plan.most_actors * actor
+    together = costs.learner_rate(shares.threads, shares.learners)
+    learner *= together / costs.learner_rate(shares.threads)
     sharing = costs.rate(shares._replace(actors=plan.most_actors), cores) / min(
-        plan.most_actors * costs.actor_rate(shares.emulators), costs.learner_rate(shares.threads)
+        plan.most_actors * costs.actor_rate(shares.emulators), together
     )
     limit = "the cores" if sharing < 0.9 else "the actors" if actors < learner else "the learner"
     return f"up to about {min(actors, learner) * sharing:,.0f} steps/s, held back by {limit}"

@@ -17,18 +17,26 @@ from replay.batch import most_batches
 _US, _MS = 1e-6, 1e-3
 _EMULATION = 405 * _US
 _MESSAGE = 2 * _MS  # a call between two roles, with the weights that it brings
-_UNKNOWN_ENCODER = 50_000_000  # multiply-adds, about impala's
+_UNKNOWN_ENCODER = 1_000_000, 50  # weights and their uses, about impala's
+_THREAD_WORTH = 0.75  # of a core, for a learner that has several
+_EAGER_UPDATE = 3 * _MS  # to launch its kernels, since several learners use no CUDA graph
 _WORTH_A_GPU = 2.5 * _MS  # of an update on one core
 
 
 class Shares(NamedTuple):
     actors: int
-    threads: int  # of the learner
+    threads: int  # of each learner
     emulators: int  # threads of each actor
+    learners: int = 1
 
 
 def multiply_adds(network: NetworkSpec) -> int:
     """Of one forward pass."""
+    return sum(weights * uses for weights, uses in _layers(network))
+
+
+def _layers(network: NetworkSpec) -> list[tuple[int, int]]:
+    """The number of weights of each, and how often a pass uses them."""
     encoding, (channels, *sides) = network.encoding, network.obs_shape
     encoded, width = [(channels, sides, network.convolutions)], 0
     if encoding:
@@ -39,18 +47,19 @@ def multiply_adds(network: NetworkSpec) -> int:
         encoded += [
             (stack * p.channels, [*p.sides], [[GRID_FILTERS, 3, 1]]) for p in encoding.grids
         ]
-    total = 0
+    layers = []
     for channels, sides, convolutions in encoded:
         for filters, kernel, stride in convolutions:
             sides = [(side - kernel) // stride + 1 for side in sides]
-            total += math.prod(sides) * filters * channels * kernel**2
+            layers.append((filters * channels * kernel**2, math.prod(sides)))
             channels = filters
         width += channels * math.prod(sides)
     if network.custom or network.named:
-        total, width = _UNKNOWN_ENCODER, 0
+        layers, width = [_UNKNOWN_ENCODER], 0
     for units in (*network.dense, (network.actions + network.dueling) * network.bins):
-        total, width = total + width * units, units
-    return total
+        layers.append((width * units, 1))
+        width = units
+    return layers
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,8 @@ class Costs:
     parallel: float = 0  # its work that threads share
     per_thread: float = 0  # to keep each of them in step
     device: float = 0  # a GPU's, beside the host's
+    repeated: float = 0  # the part of `serial` that each of several learners does whole
+    exchange: float = 0  # of their gradients
 
     @classmethod
     def estimate(cls, settings: Settings, network: NetworkSpec, atari: bool, gpu: bool) -> Self:
@@ -73,11 +84,15 @@ class Costs:
         environment = 0 if atari else (100 if pixels else 15) * _US  # low: the fleet can grow
         inference = (0.5 if pixels else 0.1) * _MS / actor.envs + work * 24e-12
         roles = _EMULATION * atari, environment + inference + message, samples * _US + message
+        weights = sum(count for count, _ in _layers(network))
         if gpu:
             host = updates * (0.15 * _MS + _MESSAGE / most_batches(batch_size)) + 4 * _US * pixels
-            return cls(*roles, host, device=updates * 0.4 * _MS + samples * work * 1e-12)
-        serial = updates * 0.7 * _MS + samples * 50 * _US * pixels
-        return cls(*roles, serial, samples * work * 40e-12, updates * 50 * _US)
+            device = updates * 0.4 * _MS + samples * work * 1e-12
+            exchange = updates * (_EAGER_UPDATE + weights * 1e-10)
+            return cls(*roles, host, device=device, repeated=host, exchange=exchange)
+        repeated, exchange = updates * 0.7 * _MS, updates * (_MS + weights * 4e-9)
+        serial, parallel = repeated + samples * 50 * _US * pixels, samples * work * 40e-12
+        return cls(*roles, serial, parallel, updates * 50 * _US, 0, repeated, exchange)
 
     def playing_share(self, environment: float) -> float:
         """Of a step's whole cost, where the `environment` is known to take these seconds more."""
@@ -88,19 +103,26 @@ class Costs:
         """Steps a second, as are the next two."""
         return 1 / (self.emulation / emulators + self.acting)
 
-    def learner_rate(self, threads: int) -> float:
-        host = self.serial + self.parallel / threads + self.per_thread * (threads - 1)
-        return 1 / max(host, self.device)
+    def learner_rate(self, threads: int, learners: int = 1) -> float:
+        divided = self.serial - self.repeated + self.parallel / max(_THREAD_WORTH * threads, 1)
+        host = self._overhead(learners) + divided / learners + self.per_thread * (threads - 1)
+        return 1 / max(host, self.device / learners)
 
     def rate(self, shares: Shares, cores: int) -> float:
         """Up to two, a learner's threads sleep while it waits. More spin, and keep their cores."""
-        shared = self.emulation + self.acting + self.replay
+        shared, learners = self.emulation + self.acting + self.replay, shares.learners
         if shares.threads > 2:
-            cores -= shares.threads + 1  # and one for the driver and the evaluator
+            cores -= learners * shares.threads + 1  # and one for the driver and the evaluator
         else:
-            shared += self.serial + self.parallel
+            shared += self.serial - self.repeated + self.parallel
+            shared += learners * self._overhead(learners)
         actors = shares.actors * self.actor_rate(shares.emulators)
-        return min(actors, self.learner_rate(shares.threads), 1 / self.replay, cores / shared)
+        learning = self.learner_rate(shares.threads, learners)
+        return min(actors, learning, 1 / self.replay, cores / shared)
+
+    def _overhead(self, learners: int) -> float:
+        """Of each. A ring all-reduce sends the gradient 2 (n - 1) / n times."""
+        return self.repeated + self.exchange * 2 * (learners - 1) / learners
 
 
 def is_worth_a_gpu(settings: Settings, network: NetworkSpec) -> bool:

@@ -20,6 +20,14 @@ def wants_gpu(settings: Settings, network: NetworkSpec) -> bool:
     return not settings.deterministic and is_worth_a_gpu(settings, network)
 
 
+def check_gpus(settings: Settings, count: int, place: str) -> None:
+    if (settings.learners or 1) > count:
+        raise NoGpu(
+            f"--learners {settings.learners} needs a GPU for each, and {place} has {count}; "
+            "lower it, or use --device cpu."
+        )
+
+
 def choose_device(settings: Settings, network: NetworkSpec, machine: Machine) -> DeviceChoice:
     """Raises NoGpu where a GPU that was asked for or reserved cannot be used."""
     if not wants_gpu(settings, network):
@@ -32,6 +40,7 @@ def choose_device(settings: Settings, network: NetworkSpec, machine: Machine) ->
 
     found = machine.find_gpu()
     if found and not found.problem:
+        check_gpus(settings, found.count, "this machine")
         return DeviceChoice(True)
     why = f"{found.name} cannot be used: {found.problem}" if found else "PyTorch finds none here"
     if settings.device == "cuda":

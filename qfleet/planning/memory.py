@@ -30,6 +30,7 @@ class MemoryNeeds:
     config: ResolvedConfig[Settings]
     network: NetworkSpec
     gpu: bool
+    learners: int = 1
 
     @property
     def _held(self) -> float:
@@ -52,16 +53,17 @@ class MemoryNeeds:
 
     def processes(self, actors: int) -> float:
         settings, obs_spec = self.config.settings, self.config.spaces.obs_spec
-        total = _PROCESS if settings.deterministic else _RAY + _PROCESS * (actors + 2)
+        on_ray = _RAY + _PROCESS * (actors + self.learners + 1)
+        total = _PROCESS if settings.deterministic else on_ray
         total += self.config.env.isolated * _ISOLATED * (actors * settings.actor.envs + _EVALUATED)
         rows = obs_spec.stack + settings.actor.chunk_steps + settings.replay.n_step
         total += actors * settings.actor.envs * rows * obs_spec.frame_bytes * 2  # unsent chunks
         size, obs_bytes = settings.learner.batch_size, obs_spec.stack * obs_spec.frame_bytes
-        total += _CUDA if self.gpu else size * obs_bytes * _UPDATE_COPIES
+        total += _CUDA * self.learners if self.gpu else size * obs_bytes * _UPDATE_COPIES
         total += size * obs_bytes * 2 * most_batches(size)  # one reply
         if not self.network.pixels:  # the first layer grows with the observation
             first_layer = next(iter(self.network.dense), self.network.actions)
-            total += obs_bytes * first_layer * _WEIGHT_COPIES
+            total += obs_bytes * first_layer * _WEIGHT_COPIES * self.learners
         return total
 
     def most_actors(self, memory: float) -> int:
@@ -70,14 +72,17 @@ class MemoryNeeds:
         return max(int(spare // (self.processes(1) - self.processes(0))), 1)
 
     def cache(self, left: float) -> float:
-        """It only saves time, so by default it takes none of what the replay needs."""
+        """Each learner's. It only saves time, so by default it takes none of the replay's room."""
         asked = self.config.settings.learner.table_gb
         if self.gpu:
             return 0
         if asked is None:
-            return _CACHE_SHARE * max(left - self._usual_replay, 0)
-        if asked * GB > left:
-            raise NoRoom(f"learner.table_gb = {asked:g} is more than the {left / GB:.1f} GB free.")
+            return _CACHE_SHARE * max(left - self._usual_replay, 0) / self.learners
+        if asked * GB * self.learners > left:
+            each = f" for each of {self.learners} learners" * (self.learners > 1)
+            raise NoRoom(
+                f"learner.table_gb = {asked:g}{each} is more than the {left / GB:.1f} GB free."
+            )
         return asked * GB
 
     def check_disk(self, machine: Machine) -> None:
@@ -97,10 +102,11 @@ class MemoryNeeds:
                 f"with {self.config.env.name}'s observations of {numbers:,} numbers, this run "
                 f"needs {processes / GB:.1f} GB of memory before any replay, and "
                 f"{machine.memory / GB:.1f} GB is free; lower --actors, actor.envs, "
-                "learner.batch_size or learner.hidden, or use --deterministic."
+                f"{'--learners, ' * (self.learners > 1)}learner.batch_size or learner.hidden, "
+                "or use --deterministic."
             )
         cache = self.cache(machine.memory - processes)
-        free = machine.memory - processes - cache
+        free = machine.memory - processes - cache * self.learners
         if replay.memory_gb and replay.memory_gb * GB > free:
             raise NoRoom(
                 f"replay.memory_gb = {replay.memory_gb:g} is more than the {free / GB:.1f} GB free."

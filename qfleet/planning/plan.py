@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from actors.collector import CollectorPlan
 from actors.envs.rewards import RewardTransform
@@ -12,8 +12,9 @@ from learner.spec import NetworkSpec
 from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.rules import check_network_run
 from qfleet.config.schema import Settings
+from qfleet.errors import QfleetError
 from qfleet.planning import own_code
-from qfleet.planning.balance import balance
+from qfleet.planning.balance import balance, best_learners
 from qfleet.planning.costs import Costs, Shares
 from qfleet.planning.device import DeviceChoice, choose_device
 from qfleet.planning.machine import Machine
@@ -21,6 +22,8 @@ from qfleet.planning.memory import GB, MemoryNeeds
 from replay.limiter import Limiter
 from replay.store import Store
 from replay.writer import WriterConfig
+
+_WARINESS = 2
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,9 @@ class Plan:
     def settings(self) -> Settings:
         return self.config.settings
 
-    def store_maker(self, replay_bytes: float, actors: int) -> Callable[[], Store]:
+    def store_maker(
+        self, replay_bytes: float, actors: int, learners: int = 1
+    ) -> Callable[[], Store]:
         """The slack grows by a chunk for each further actor, so that none waits for another."""
         settings, obs_spec, seed = self.settings, self.trainer.obs_spec, self.trainer.seed
         chunk = settings.actor.envs * self.collector.writer.shared_by(actors).steps
@@ -49,7 +54,7 @@ class Plan:
         replay = settings.replay.model_copy(update={"memory_gb": replay_bytes / GB, "slack": slack})
         batch_size, budget = settings.learner.batch_size, settings.budget
         pauses = settings.eval.pause_period
-        return lambda: Store(Limiter(replay, batch_size, budget, pauses), obs_spec, seed)
+        return lambda: Store(Limiter(replay, batch_size, budget, pauses), obs_spec, seed, learners)
 
     def describe(self) -> dict[str, str]:
         room = f" in at most {self.replay_bytes / GB:.1f} GB" * math.isfinite(self.replay_bytes)
@@ -68,6 +73,29 @@ def network_of(config: ResolvedConfig[Settings]) -> NetworkSpec:
     )
 
 
+def _learners(settings: Settings, costs: Costs, needs: MemoryNeeds, machine: Machine) -> int:
+    """Unasked, there are several only on a CPU, and not for a user's code, which may look at a
+    whole minibatch."""
+    cores, learner = machine.cores, settings.learner
+    if settings.learners:
+        if settings.learners > cores and not needs.gpu:
+            raise QfleetError(
+                f"--learners {settings.learners} needs a core for each, and this run has {cores}."
+            )
+        return settings.learners
+    if needs.gpu or settings.deterministic or learner.own_code or learner.threads:
+        return 1
+
+    def rate(learners: int) -> float:
+        """As if the exchange cost more, since it makes each wait for the slowest."""
+        if learners > 1 and replace(needs, learners=learners).most_actors(machine.memory / 2) < 2:
+            return 0
+        wary = replace(costs, exchange=_WARINESS * costs.exchange)
+        return wary.rate(balance(wary, cores, cores, learners=learners), cores)
+
+    return best_learners(rate, learner.batch_size, cores)
+
+
 def make_plan(config: ResolvedConfig[Settings], machine: Machine, on_cluster: bool) -> Plan:
     """Raises QfleetError, naming the setting to change, for a run that cannot work."""
     check_network_run(config)
@@ -77,10 +105,13 @@ def make_plan(config: ResolvedConfig[Settings], machine: Machine, on_cluster: bo
     costs = Costs.estimate(settings, network, config.env.kind == "atari", device.gpu)
     needs = MemoryNeeds(config, network, device.gpu)
     needs.check_disk(machine)
+    if not on_cluster:
+        needs = replace(needs, learners=_learners(settings, costs, needs, machine))
 
     cores = 1 if settings.deterministic else machine.cores  # weights must not depend on them
     fitting = needs.most_actors(machine.memory)
-    shares = balance(costs, cores, settings.actors or min(cores, fitting), learner.threads)
+    actors = settings.actors or min(cores, fitting)
+    shares = balance(costs, cores, actors, learner.threads, needs.learners)
     if on_cluster or settings.actors:  # an actor is then taken for one core
         shares = shares._replace(actors=settings.actors or shares.actors, emulators=1)
     # Memory is held back for growth, though little of it where the environment's cost is known.

@@ -1,5 +1,6 @@
 """A run as something to send: its flags, its name and its code."""
 
+import math
 import shutil
 import sys
 from dataclasses import dataclass, replace
@@ -26,11 +27,11 @@ class Request(NamedTuple):
     nodes: int
     cpus: int  # on each node
     memory: int  # GB on each node
-    gpus: int | None  # on the first node. None: one if the device is cuda
+    gpus: int | None  # on the first node, or on each. None: one for each learner, if on cuda
 
     def machine(self) -> Machine:
         """The first node, as it will be once it is granted."""
-        memory, gpu = self.memory * 2**30, Gpu("the job's GPU") if self.gpus else None
+        memory, gpu = self.memory * 2**30, Gpu("the job's GPU", self.gpus) if self.gpus else None
         return Machine(self.cpus, memory, memory, sys.maxsize, bool(gpu), lambda: gpu)
 
 
@@ -40,8 +41,9 @@ class Job:
     imports: list[str]
     flags: list[str]  # they need no file of the sender's
     run_dir: str | None  # if one was asked for
-    gpus: int
+    gpus: int  # on the first node
     init_from: str | None
+    gpus_everywhere: bool = False  # whether each node has as many
 
     @classmethod
     def prepare(cls, values: dict[str, Any], source: str | None, request: Request | None) -> Self:
@@ -51,18 +53,23 @@ class Job:
         for key in ("address", "tensorboard"):
             if getattr(config.settings, key):
                 raise QfleetError(f"a submitted run takes no --{key}.")
-        if request and request.gpus and config.settings.device == "auto":
-            config = resolve(Settings, values | {"device": "cuda"}, source, find_origin=find_origin)
-        gpus = int(config.settings.device == "cuda")
+        if request and request.gpus:
+            implied: dict[str, Any] = {"device": "cuda"} if config.settings.device == "auto" else {}
+            if request.gpus > 1 and not config.settings.learners:
+                implied["learners"] = request.gpus
+            config = resolve(Settings, values | implied, source, find_origin=find_origin)
+        needed = (config.settings.learners or 1) * (config.settings.device == "cuda")
+        gpus = (request and request.gpus) or needed
         if request:
-            _check_request(config, request)
+            _check_request(config, request, needed)
         else:
             check_network_run(config)
 
         name = f"{slug(config.env.name)}-{digest(own_settings(config))}"
         settings = config.settings
         run_dir = run_dir or settings.run_dir
-        return cls(name, settings.imports, config.flags(), run_dir, gpus, settings.init_from)
+        flags = config.flags()
+        return cls(name, settings.imports, flags, run_dir, gpus, settings.init_from, gpus < needed)
 
     def command(self, python: str, run_dir: str, module: str = "qfleet") -> list[str]:
         return [python, "-m", module, *self.flags, f"--run-dir={run_dir}"]
@@ -85,17 +92,26 @@ class Job:
                 shutil.copy(path, folder)
 
 
-def _check_request(config: ResolvedConfig[Settings], request: Request) -> None:
-    settings, gpus = config.settings, int(config.settings.device == "cuda")
-    if (request.gpus or 0) > 1:
-        raise QfleetError("a run has one learner, on one GPU; ask for --gpus 1.")
-    if request.gpus not in (None, gpus):
-        raise QfleetError(f"--gpus {request.gpus} contradicts device = {settings.device}.")
+def _check_request(config: ResolvedConfig[Settings], request: Request, needed: int) -> None:
+    """`needed` is the number of GPUs that the learners take."""
+    settings, gpus = config.settings, needed if request.gpus is None else request.gpus
+    if bool(gpus) != bool(needed):
+        raise QfleetError(f"--gpus {gpus} contradicts device = {settings.device}.")
+    if needed not in (gpus, gpus * request.nodes):
+        everywhere = f", or {gpus * request.nodes} with as many on each node" * (request.nodes > 1)
+        raise QfleetError(
+            f"each learner takes one GPU, so --gpus {gpus} needs --learners {gpus}{everywhere}."
+        )
     if request.nodes > 1:
         if settings.deterministic:
             raise QfleetError("a deterministic run stays in one process, so it takes one node.")
-        # The actors that are asked for are spread over all of them.
-        config = replace(config, settings=settings.model_copy(update={"actors": None}))
+        check_network_run(config)
+        # The first node is planned with its own learners. The actors are spread over all.
+        here = gpus or math.ceil((settings.learners or 1) / request.nodes)
+        size = settings.learner.batch_size // (settings.learners or 1) * here
+        learner = settings.learner.model_copy(update={"batch_size": size})
+        first = {"actors": None, "learners": here, "learner": learner}
+        config = replace(config, settings=settings.model_copy(update=first))
     try:
         make_plan(config, request._replace(gpus=gpus).machine(), on_cluster=False)
     except NoRoom as error:

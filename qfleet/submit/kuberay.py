@@ -57,7 +57,8 @@ def manifest(
     cluster["rayVersion"] = importlib.metadata.version("ray")
     head, (group,) = cluster["headGroupSpec"], cluster["workerGroupSpecs"]
     group.update(replicas=workers, minReplicas=workers, maxReplicas=workers)
-    for pods, more in ((head, {"nvidia.com/gpu": job.gpus} if job.gpus else {}), (group, {})):
+    gpus = {"nvidia.com/gpu": job.gpus} if job.gpus else {}
+    for pods, more in ((head, gpus), (group, gpus if job.gpus_everywhere else {})):
         pods["template"]["spec"]["containers"][0].update(
             image=image, resources={"limits": limits | more}
         )

@@ -34,7 +34,7 @@ def main(address: str, head_folder: str | None = None) -> None:
     """With `head_folder`, for its sockets and logs, this node is the head."""
     host, port = address.split(":")
     machine = Machine.measure(Path())
-    gpus = int(bool(head_folder) and machine.gpu_reserved)  # Ray may miss it, or count others'
+    gpus = int(os.environ.get("SLURM_GPUS_ON_NODE", 0))  # Ray may miss them, or count others'
     print(f"Ray node {own_address(host)}: {machine.cores} cores, {gpus} GPUs", file=sys.stderr)
     words = [
         *("start", "--block", "--disable-usage-stats", f"--node-ip-address={own_address(host)}"),

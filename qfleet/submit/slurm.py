@@ -44,12 +44,13 @@ def submit(
         sizes = [f"--nodes={count}", f"--cpus-per-task={cpus}", f"--mem={memory}G"]
         return [*sizes, "--ntasks-per-node=1", f"--time={time}"]
 
-    apart = job.gpus and nodes > 1  # a heterogeneous job, so that only the first node has a GPU
+    # A heterogeneous job, so that only the first node has GPUs.
+    apart = job.gpus and nodes > 1 and not job.gpus_everywhere
     command = [
         *("sbatch", "--parsable", f"--job-name={job.name}", f"--signal=B:USR1@{notice}"),
         f"--output={str(log).replace('%', '%%')}",
         *part(1 if apart else nodes),
-        *["--gpus-per-node=1"] * job.gpus,
+        *[f"--gpus-per-node={job.gpus}"] * bool(job.gpus),
         *sbatch,
         *([":", *part(nodes - 1), "--no-kill", *sbatch] if apart else []),
     ]

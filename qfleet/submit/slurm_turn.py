@@ -55,7 +55,8 @@ def _cluster() -> Iterator[list[str]]:
     with socket.create_server((host, 0)) as probe:
         address = f"{host}:{probe.getsockname()[1]}"
     node = [*_PYTHON, "qfleet.submit.node"]
-    srun = ["srun", "--overlap", "--no-kill", "--kill-on-bad-exit=0", "--export=ALL"]
+    srun = ["env", "-u", "SLURM_GPUS_ON_NODE"]  # this node's count; Slurm gives each its own
+    srun += ["srun", "--overlap", "--no-kill", "--kill-on-bad-exit=0", "--export=ALL"]
     srun += [f"--nodes={len(others)}", f"--ntasks={len(others)}", *where]
     with (
         tempfile.TemporaryDirectory(

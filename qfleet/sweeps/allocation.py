@@ -1,6 +1,7 @@
 """How many runs fit at once, and what each of them gets."""
 
 import dataclasses
+import itertools
 import os
 from dataclasses import dataclass
 
@@ -23,10 +24,14 @@ class Allocation:
     share: Machine  # of this machine
     gpus: tuple[str, ...] = ()  # of this machine, which the slots take in turn
     actors: int | None = None  # on a cluster, where a run would otherwise take it all
+    gpus_each: int = 1
 
     def environment(self, slot: int) -> dict[str, str]:
-        gpu = {"CUDA_VISIBLE_DEVICES": self.gpus[slot % len(self.gpus)]} if self.gpus else {}
-        return self.share.as_environment() | gpu
+        first = slot * self.gpus_each
+        cards = ",".join(
+            itertools.islice(itertools.cycle(self.gpus), first, first + self.gpus_each)
+        )
+        return self.share.as_environment() | ({"CUDA_VISIBLE_DEVICES": cards} if cards else {})
 
     def flags(self, trial: Trial) -> list[str]:
         settings = trial.config.settings
@@ -45,20 +50,26 @@ def fit(grid: Grid, wanted: int | None, runs: int | None = None) -> Allocation:
     address = everything[0].address
     takes_gpu = any(wants_gpu(t.config.settings, network_of(t.config)) for t in grid.trials)
     cores_each = max(
-        (s.learner.threads or 1) + (0 if s.deterministic else s.actors or 1) for s in everything
+        (s.learners or 1) * (s.learner.threads or 1) + (0 if s.deterministic else s.actors or 1)
+        for s in everything
     )
+    learners = max(s.learners or 1 for s in everything)
     gpus, actors = tuple[str, ...](), None
     if on_cluster := runtime.on_cluster(address):
         cores, cards = _free_in_cluster(address, machine)
         cards *= takes_gpu
-        fitting = min(cores // cores_each, cards or cores, machine.memory // _DRIVER_MEMORY)
+        fitting = min(
+            cores // cores_each, cards // learners or cores, machine.memory // _DRIVER_MEMORY
+        )
     else:
         gpus = _local_gpus(machine) if takes_gpu else ()
         cores = machine.cores
-        fitting = min(cores // cores_each, len(gpus) or cores, machine.memory // _RUN_MEMORY)
+        fitting = min(
+            cores // cores_each, len(gpus) // learners or cores, machine.memory // _RUN_MEMORY
+        )
     slots = min(wanted or max(int(fitting), 1), runs or len(grid.trials))
     if on_cluster:
-        actors = max(cores // slots - 1, 1) if cards else 1
+        actors = max(cores // slots - learners, 1) if cards else 1
 
     share = dataclasses.replace(
         machine,
@@ -73,7 +84,7 @@ def fit(grid: Grid, wanted: int | None, runs: int | None = None) -> Allocation:
             crowded = slots > 1 and isinstance(error, NoRoom)
             crowd = f" ({slots} runs at once; see --parallel)" * crowded
             raise QfleetError(f"{trial.label}{crowd}: {error}") from None
-    return Allocation(slots, share, gpus, actors)
+    return Allocation(slots, share, gpus, actors, learners)
 
 
 def _local_gpus(machine: Machine) -> tuple[str, ...]:

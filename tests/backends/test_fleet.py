@@ -1,5 +1,7 @@
 """Whole runs on real Ray, through the command line."""
 
+import contextlib
+import functools
 import itertools
 import json
 import os
@@ -164,6 +166,34 @@ def test_a_hung_actor_is_replaced(command, monkeypatch):
     said = command(*flags, "--actor.envs", 2, *QUICK)
     assert said.index("actor 0 has been silent") < said.index("Actor 0 was lost (it hung)")
     assert summary("run")["status"] == "finished"
+
+
+def test_a_run_outlives_a_learner_that_dies_and_one_that_hangs():
+    flags = ["--env", "scripted:Bandit-v0", "--minutes", 4, "--checkpoint-seconds", 1]
+    process = start(*flags, "--learners", 2, "--hang-seconds", 6, *QUICK)
+
+    def follower(unlike=None):
+        for child in alive(psutil.Process(process.pid).children(recursive=True)):
+            with contextlib.suppress(psutil.Error):
+                if "LearnerService.follow" in "".join(child.cmdline()) and child != unlike:
+                    return child
+        return None
+
+    struck = None
+    for blow in (signal.SIGKILL, signal.SIGSTOP, None):
+        struck = wait_until(functools.partial(follower, struck))
+        saved = wait_until(lambda: Path("run/summary.json").exists() and summary("run"))["updates"]
+        wait_until(lambda saved=saved: summary("run")["updates"] > saved + 100)
+        (struck if blow else process).send_signal(blow or signal.SIGINT)
+    said = finish(process)
+    assert "Learner     2, each on CPU, 1 thread" in said
+    assert "Learner 1 was lost (its process was killed or crashed); going back" in said
+    assert "A learner was lost (it hung); going back" in said
+    result = summary("run")
+    assert (result["eval"]["mean"], result["replay_transitions"]) == (1, result["steps"])
+
+    qfleet("--run-dir", "run", "--steps", result["steps"] + 500, "--learners", 1)
+    assert summary("run")["updates"] > result["updates"]
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,9 @@ def can_unshare():
 @pytest.mark.parametrize(
     "command",
     [
-        pytest.param([*LAUNCH, "--env", "CartPole", "--steps", "4000", "--tensorboard"], id="cli"),
+        pytest.param(
+            [*LAUNCH, "--env=CartPole", "--steps=2000", "--tensorboard", "--learners=2"], id="cli"
+        ),
         pytest.param([sys.executable, "-c", NOTEBOOK], id="notebook", marks=pytest.mark.slow),
     ],
 )

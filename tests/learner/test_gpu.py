@@ -101,7 +101,7 @@ def test_the_host_never_waits_for_the_weights_that_it_publishes(card, monkeypatc
 
         sample = property(lambda self: self)
 
-        def remote(self, slots, priorities, weights):
+        def remote(self, slots, priorities, weights, rank):
             if weights:
                 published[weights.version] = weights.ref
             return batches_of(2)
@@ -109,7 +109,7 @@ def test_the_host_never_waits_for_the_weights_that_it_publishes(card, monkeypatc
     published, trainer = {}, trainer_of("cuda", publish_period=2, **RECIPE)
     twin = trainer_of("cuda", **RECIPE)
     monkeypatch.setattr(service, "ray", type("Ray", (), {"get": lambda x: x, "put": lambda x: x}))
-    learner = service.LearnerService(None, "cuda", 1, Replay(), None)
+    learner = service.LearnerService(None, "cuda", 1, Replay(), None, service.Seat())
     learner._trainer = trainer
     while trainer.updates < 6:  # the first updates calibrate, and record the graph
         learner.work(0.001)

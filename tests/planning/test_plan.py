@@ -15,6 +15,7 @@ import qfleet
 from actors.collector import ActorStats
 from learner.networks import QNetwork
 from learner.stats import LearnerStats
+from qfleet.backends.placement import LocalPlacement
 from qfleet.planning.balance import Growth
 from qfleet.planning.costs import Shares, multiply_adds
 from qfleet.planning.machine import Machine
@@ -72,7 +73,7 @@ def test_more_hardware_is_put_to_use():
         rates = [rate(plan_for("Pong", machine=host(name, gpu))) for name in list(HOSTS)[:4]]
         assert rates == sorted(rates)
     on_colab = [plan_for("Pong", machine=host("Colab", gpu)) for gpu in (False, True)]
-    assert [plan.shares for plan in on_colab] == [(1, 2, 2), (2, 1, 2)]
+    assert [plan.shares for plan in on_colab] == [Shares(1, 2, 2), Shares(2, 1, 2)]
     assert rate(on_colab[1]) > 1.5 * rate(on_colab[0])
     large = plan_for("Pong", machine=host("node", gpu=False), **{"learner.network": "impala"})
     assert large.shares.threads > 32
@@ -142,6 +143,58 @@ def test_a_sweep_of_small_networks_is_not_held_to_the_gpus(env, slots, gpus, mon
     monkeypatch.setattr(Machine, "measure", lambda _: with_gpu(host("H100 host", False), count=2))
     fitted = allocation.fit(grid.expand({"env": [env], "seed": list("0123456789")}), None)
     assert (fitted.slots, fitted.gpus) == (slots, gpus)
+
+
+@pytest.mark.parametrize(
+    ("machine", "values", "cause"),
+    [
+        (ROOMY, {"learners": 4}, "--learners 4 needs a core for each, and this run has 2"),
+        (host("node", False), {"learners": 3}, "cannot share learner.batch_size = 128"),
+        (with_gpu(count=2), {"learners": 4}, "a GPU for each, and this machine has 2"),
+        (ROOMY, {"learners": 2, "deterministic": True}, "takes one learner"),
+        (ROOMY, {"learners": 2, "learner.table_gb": 8}, "8 for each of 2 learners"),
+        (host("16 cores in 6 GB", False), {"learners": 16}, "lower --actors.*--learners"),
+    ],
+)
+def test_learners_that_cannot_fit_or_divide_are_refused(machine, values, cause):
+    with pytest.raises(qfleet.QfleetError, match=cause):
+        plan_for("Pong", machine=machine, **values)
+
+
+def test_learners_go_on_gpus_and_are_added_unasked_only_where_they_are_faster():
+    four = with_gpu(host("node", False), count=4)
+    assert [plan_for("Pong", machine=four, learners=n).shares.learners for n in (4, None)] == [4, 1]
+    assert plan_for("Pong", machine=four, learners=4).device.gpu
+    heavy = {"learner.network": "nature", "learner.batch_size": 256, "replay.ratio": 32}
+    assert plan_for("BattleZone", **heavy).shares == Shares(1, 1, 2, learners=2)
+    assert plan_for("BattleZone", **heavy, **{"learner.threads": 2}).shares.learners == 1
+    for env in ("Pong", "BattleZone", "CartPole"):
+        assert plan_for(env).shares.learners == 1
+
+
+def test_a_run_that_its_learner_holds_back_names_the_idle_devices():
+    growth = Growth()
+    for _ in range(4):
+        assert not growth.learner_is_limit
+        growth.add([LearnerStats(waited=0)], [ActorStats(version=1, waited=0.6)])
+        growth.review(1, lambda used: 0)
+    assert growth.learner_is_limit
+
+    def advice(machine, **values):
+        return LocalPlacement(plan_for("Pong", machine=machine, **values)).advice()
+
+    four, large = with_gpu(host("node", False), count=4), {"learner.network": "impala"}
+    assert "3 GPUs are idle; --learners 4" in advice(four, **large, **{"learner.batch_size": 512})
+    assert "a sweep" in advice(four)
+    assert advice(four, learners=4) is advice(ROOMY) is advice(with_gpu()) is None
+
+
+def test_a_sweep_gives_each_run_a_gpu_for_each_learner(monkeypatch):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(Machine, "measure", lambda _: with_gpu(host("node", False), count=5))
+    fitted = allocation.fit(grid.expand({"env": ["Pong"], "learners": [2]}), None)
+    cards = [fitted.environment(slot)["CUDA_VISIBLE_DEVICES"] for slot in range(fitted.slots)]
+    assert cards == ["0,1", "2,3"]
 
 
 def grown(cores, step_seconds, learner_rate, actor_cores=1.0):

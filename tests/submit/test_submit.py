@@ -119,7 +119,10 @@ SLURM, KUBERAY = ["slurm"], ["kuberay", "--image", "host:5000/qfleet", "--claim"
         (KUBERAY, "--workers 1 --deterministic", "takes one node"),
         (SLURM, "--memory 1", "with --memory 1"),
         (KUBERAY, "--replay.memory-gb 30", "with --memory 8"),
-        (SLURM, "--gpus 4", "one GPU"),
+        (SLURM, "--gpus 4 --learners 2", "--gpus 4 needs --learners 4."),
+        (SLURM, "--gpus 2 --learners 8 --nodes 2", "or 4 with as many on each node"),
+        (SLURM, "--gpus 3", "--learners 3 cannot share"),
+        (SLURM, "--learners 8 --cpus 4", "a core for each"),
         (SLURM, "--gpus 1 --device cpu", "contradicts"),
         (KUBERAY, "--gpus 0 --device cuda", "contradicts"),
     ],
@@ -138,6 +141,21 @@ def test_a_gpu_and_cuda_go_together_and_change_no_recipe(target, gpu, command):
     assert all(part in sent("--gpus", 1) for part in (gpu, "--device=cuda", "--config=atari"))
     assert gpu not in sent()
     assert sent().splitlines()[-1] == sent("--gpus", 1).splitlines()[-1]  # the same run folder
+
+
+def test_each_learner_gets_a_gpu_on_the_first_node_or_on_all(command):
+    def sent(target, *flags):
+        return command("submit", *target, "--env", "Pong", "--memory", 32, *flags, "--dry-run")
+
+    for flags in (["--gpus", 4], ["--learners", 4, "--device", "cuda"]):
+        words = sent(SLURM, "--nodes", 2, *flags).split()
+        assert {"--gpus-per-node=4", "--learners=4", "--device=cuda", ":"} <= set(words)
+    words = sent(SLURM, "--nodes", 2, "--gpus", 4, "--learners", 8).split()
+    assert {"--nodes=2", "--gpus-per-node=4", "--learners=8"} <= set(words)
+    assert ":" not in words
+    assert sent(KUBERAY, "--workers", 1, "--gpus", 2).count("gpu: 2") == 1
+    assert sent(KUBERAY, "--workers", 1, "--gpus", 2, "--learners", 4).count("gpu: 2") == 2
+    assert "gpu" not in sent(SLURM, "--nodes", 2, "--cpus", 4, "--learners", 8)
 
 
 def test_only_the_first_of_several_nodes_reserves_a_gpu(command):
