@@ -42,6 +42,7 @@ _NODE: dict[str, Any] = {
 class Blow:
     victim: str
     in_checkpoint: bool
+    in_collective: bool
     step: int
     lost_seconds: float  # of logged training that was done again
     down_seconds: float
@@ -96,8 +97,13 @@ class Chaos:
     def wait_for(self, steps: int) -> None:
         wait_until(lambda: steps_logged(self._run) >= steps, 1800, pause=0.3)
 
-    def strike(self, victim: str, in_checkpoint: bool) -> Blow:
+    def strike(self, victim: str, in_checkpoint: bool, rng: random.Random) -> Blow:
         targets = wait_until(lambda: self._workers(victim)) if victim in _TITLES else []
+        rng.shuffle(targets)
+        in_collective = victim == "learner" and len(targets) > 1 and not in_checkpoint
+        if in_collective := in_collective and rng.random() < 0.6:
+            targets[1].suspend()  # so the victim waits for it in their next collective
+            time.sleep(1)
         if in_checkpoint:
             try:
                 wait_until(
@@ -113,6 +119,8 @@ class Chaos:
             self._cluster.remove_node(next(iter(self._cluster.worker_nodes)), allow_graceful=False)
         elif targets:
             targets[0].kill()
+        if in_collective:
+            targets[1].resume()
         before = rows(self._run)
         if victim == "driver":
             self.driver = self._launch()
@@ -127,6 +135,7 @@ class Chaos:
         return Blow(
             victim,
             in_checkpoint,
+            in_collective,
             max(row["step"] for row in before),
             lost,
             time.monotonic() - struck,
@@ -134,14 +143,20 @@ class Chaos:
 
 
 def torment(
-    run: Path, words: list[str], kills: int, interval: float, seed: int, steps: int | None = None
+    run: Path,
+    words: list[str],
+    kills: int,
+    interval: float,
+    seed: int,
+    steps: int | None = None,
+    kinds: list[str] = VICTIMS,
 ) -> list[Blow]:
     """Every kind of victim has its turn before any has another.
 
     Returns when the run has ended: after `steps`, or without them on a Ctrl-C after the last kill.
     """
     rng, blows = random.Random(seed), list[Blow]()
-    victims = [victim for _ in range(kills) for victim in rng.sample(VICTIMS, len(VICTIMS))][:kills]
+    victims = [victim for _ in range(kills) for victim in rng.sample(kinds, len(kinds))][:kills]
     if "evaluator" in victims:  # its first turn comes last: there is none before an evaluation
         victims.append(victims.pop(victims.index("evaluator")))
     run.parent.mkdir(parents=True, exist_ok=True)
@@ -150,11 +165,11 @@ def torment(
         try:
             chaos.training()
             for count, victim in enumerate(victims, 1):
-                closing = bool(steps) and count == kills
+                closing = bool(steps) and count == kills and victim == "evaluator"
                 if steps:
-                    chaos.wait_for(steps * count // kills)
+                    chaos.wait_for(steps * count // (kills + (victims[-1] != "evaluator")))
                 time.sleep(1 if closing else rng.uniform(0, 1.5 * interval * (not steps)))
-                blows.append(chaos.strike(victim, not closing and rng.random() < 0.4))
+                blows.append(chaos.strike(victim, not closing and rng.random() < 0.4, rng))
                 print(count, blows[-1], flush=True)
             if not steps:
                 chaos.driver.send_signal(signal.SIGINT)
@@ -170,17 +185,25 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--interval", type=float, default=5, help="Seconds between checkpoints.")
     parser.add_argument("--steps", type=int, required=True, help="The budget of the run.")
+    parser.add_argument("--victims", nargs="+", default=VICTIMS, choices=VICTIMS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--run-dir", type=Path, required=True)
     parser.add_argument("words", nargs="+", help="qfleet's own arguments, after --")
     options = parser.parse_args()
 
     blows = torment(
-        options.run_dir, options.words, options.kills, options.interval, options.seed, options.steps
+        options.run_dir,
+        options.words,
+        options.kills,
+        options.interval,
+        options.seed,
+        options.steps,
+        options.victims,
     )
     summary = read_json(RunDir(options.run_dir).summary)
     print(
         f"{len(blows)} kills, {sum(blow.in_checkpoint for blow in blows)} in a checkpoint, "
+        f"{sum(blow.in_collective for blow in blows)} in a collective, "
         f"from step {blows[0].step:,} to {blows[-1].step:,}; "
         f"at most {max(blow.lost_seconds for blow in blows):.1f} s of training lost; "
         f"{summary['status']} at step {summary['steps']:,} with {summary['eval']}"

@@ -1,8 +1,9 @@
 """Submits a job to a real three-node Ray cluster, and takes a worker node away from it.
 
-    python -m benchmarks.ray_cluster
+    python -m benchmarks.ray_cluster [--learners 2]
 
-Each node has its own network namespace and its own files. Needs root and iproute2.
+Each node has its own network namespace and its own files. Needs root and iproute2. Two learners
+are on the first two nodes, so the lost node then takes one of them along.
 """
 
 import os
@@ -68,7 +69,7 @@ def main() -> None:
         start_node(head, "--head")
         start_node(workers[0], f"--address={head.address}:6379")
         run = homes[head] / "qfleet-runs/pong"
-        print(sent := submit(*_RUN, "--no-wait"))
+        print(sent := submit(*_RUN, *sys.argv[1:], "--no-wait"))
         job = re.findall(r"Sent job ([\w-]+)", sent)[0]
 
         advance(2000)
@@ -87,7 +88,7 @@ def main() -> None:
         advance(5000)
         print(f"5,000 steps further {time.monotonic() - lost:.0f} s after a worker node was lost")
         print(submit("--stop", job), log := submit("--follow", job), sep="")
-        print(again := submit(*_RUN))
+        print(again := submit(*_RUN, *sys.argv[1:]))
 
         summary = read_json(RunDir(run).summary)
         stored = b"".join(path.read_bytes() for path in run.rglob("*") if path.is_file())

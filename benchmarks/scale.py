@@ -2,10 +2,12 @@
 
     python -m benchmarks.scale
 
-The actors send real Pong chunks again and again. The learner has room for every frame, asks for
-batches of 512 and returns priorities. The buffer is full, with a million transitions.
+The actors send real Pong chunks again and again. The learners have room for every frame, ask for
+batches of 512 and return priorities. The buffer is full, with a million transitions. All share the
+cores, so each line says how much of one the replay took.
 """
 
+import dataclasses
 import itertools
 import time
 from collections import deque
@@ -42,35 +44,46 @@ class Feeder:
         ray.get(list(sent))
 
 
-def draw(replay: Any, slots: int, seconds: float) -> None:
+def draw(replay: Any, slots: int, learners: int, seconds: float) -> None:
     end, rng = time.monotonic() + seconds, np.random.default_rng(0)
-    reply, feedback = replay.sample.remote(slots, [], None), list[PriorityUpdate]()
+    replies = [replay.sample.remote(slots, [], None, rank) for rank in range(learners)]
+    updates: list[list[PriorityUpdate]] = [[] for _ in replies]
     while time.monotonic() < end:
-        batches, reply = ray.get(reply), replay.sample.remote(slots, feedback, None)
-        ids = batches.ids.flatten() if batches else np.zeros(0, np.int64)
-        feedback = [PriorityUpdate(ids, rng.exponential(size=len(ids)))]
-    ray.get(reply)
+        for rank, reply in enumerate(replies):
+            batches = ray.get(reply)
+            replies[rank] = replay.sample.remote(slots, updates[rank], None, rank)
+            ids = batches.ids.flatten() if batches else np.zeros(0, np.int64)
+            updates[rank] = [PriorityUpdate(ids, rng.exponential(size=len(ids)))]
+    ray.get(replies)
 
 
-def measure(name: str, plan: Plan, chunks: list[Chunk], feeds: bool, draws: bool) -> None:
+def measure(name: str, plan: Plan, chunks: list[Chunk], feeds: bool, learners: int) -> None:
     service: Any = ray.remote(ReplayService)
-    replay = service.remote(plan.store_maker(plan.replay_bytes, actors=1))
+    replay = service.remote(plan.store_maker(plan.replay_bytes, _ACTORS, learners or 1))
     feeder: Any = ray.remote(Feeder).remote(replay, chunks)
     slots, capacity = plan.trainer.buffer_frames, plan.settings.replay.capacity
     ray.get(feeder.feed.remote(steps=capacity))
 
     def load(seconds: float) -> None:
         feeding = feeder.feed.remote(seconds * feeds)
-        if draws:
-            draw(replay, slots, seconds)
+        if learners:
+            draw(replay, slots, learners, seconds)
         ray.get(feeding)
 
-    load(_SECONDS / 2)  # in which the learner is sent the frames so far
-    before, started = ray.get(replay.status.remote())[0], time.perf_counter()
+    def counts() -> np.ndarray:
+        status = ray.get(replay.status.remote())[0]
+        cpu = ray.get(replay.__ray_call__.remote(lambda _: time.process_time()))
+        return np.array([status.steps, status.samples, cpu, time.perf_counter()])
+
+    load(_SECONDS)  # in which the learners are sent the frames so far
+    before = counts()
     load(_SECONDS)
-    after, spent = ray.get(replay.status.remote())[0], time.perf_counter() - started
-    steps, samples = (after.steps - before.steps) / spent, (after.samples - before.samples) / spent
-    print(f"{name:<18}{steps:10,.0f} steps/s in {samples:10,.0f} samples/s out", flush=True)
+    *done, spent = counts() - before
+    steps, samples, cores = np.divide(done, spent)
+    print(
+        f"{name:<26}{steps:10,.0f} steps/s in {samples:10,.0f} samples/s out, on {cores:.2f} cores",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -81,9 +94,19 @@ def main() -> None:
     chunks = play(unbound)
     print(f"chunks of {len(chunks[-1]):,} steps, priorities  ({hardware()})")
     with runtime.connected(None, unbound.machine, workers=2, imports=[]):
-        measure("in alone", unbound, chunks, feeds=True, draws=False)
-        measure("out alone", unbound, chunks, feeds=False, draws=True)
-        measure("both, at ratio 3", plan(ratio=3, warmup=1_000_000), chunks, feeds=True, draws=True)
+        measure("in alone", unbound, chunks, feeds=True, learners=0)
+        measure("out alone", unbound, chunks, feeds=False, learners=1)
+        bound = plan(ratio=4, warmup=1_000_000)
+        measure("both, at ratio 4", bound, chunks, feeds=True, learners=1)
+        collector = dataclasses.replace(
+            bound.collector, writer=bound.collector.writer.shared_by(256)
+        )
+        short = play(dataclasses.replace(bound, collector=collector))
+        print(
+            f"chunks of {len(short[-1]):,} steps and {short[-1].nbytes:,} bytes, as of many actors"
+        )
+        for learners in (1, 8):
+            measure(f"both, --learners {learners}", bound, short, feeds=True, learners=learners)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from ale_py import roms
 from gymnasium.envs.registration import load_env_creator
 
 from actors.envs import gridworld
+from actors.envs.game_sets import GAME_SETS
 from actors.envs.making import plugins, register
 from actors.envs.spec import EnvError, EnvSpec
 
@@ -26,6 +27,22 @@ def _plain(name: str) -> str:
 
 def _title(rom: str) -> str:
     return rom.title().replace("_", "")
+
+
+_SETS = {_plain(name): list(map(_title, games)) for name, games in GAME_SETS.items()}
+
+
+def with_sets_expanded(given: list[Any]) -> list[Any]:
+    """A set's name gives way to those of its games that are not named elsewhere."""
+    keys = [_plain(name) if isinstance(name, str) else "" for name in given]
+    named, expanded = set(keys), []
+    for name, key in zip(given, keys, strict=True):
+        if key in _SETS:
+            expanded += [game for game in _SETS[key] if _plain(game) not in named]
+            named |= set(map(_plain, _SETS[key]))
+        else:
+            expanded.append(name)
+    return expanded
 
 
 def _from_registry(env_id: str) -> EnvSpec:
@@ -64,6 +81,13 @@ def find(name: str) -> EnvSpec:
     known = _catalogue()
     names = {_plain(name): name for name in known}
     spec = known.get(env_name) or known.get(names.get(_plain(env_name), ""))
+    if spec is None and _plain(env_name) in _SETS:
+        raise EnvError(f"{env_name} is a set of games, and a run plays one; use `sweep`.")
+    if spec is None and _plain(env_name).startswith("atari"):
+        raise EnvError(
+            f"unknown environment {name!r}. Name a game, such as Pong, or give `sweep` one of "
+            f"{', '.join(GAME_SETS)}. Presets such as atari-100k go with --config."
+        )
     if spec is None:
         # Swapped letters are the commonest slip, and difflib scores them low in a short name.
         swapped = [plain for plain in names if sorted(plain) == sorted(_plain(env_name))]

@@ -22,11 +22,14 @@ from qfleet.planning.plan import Plan, make_plan
 from qfleet.storage.checkpoints import Snapshot
 from qfleet.storage.run_dir import RunDir
 
+_FEW_CORES = 3
+
 
 class Launcher(Protocol):
     network: NetworkSpec
     cores: int | None  # None where the roles take turns
     eval_cost: float  # of an evaluation's step, as a share of a training step's
+    is_cramped: bool  # whether the evaluator has no core but those of the roles that train
     checkpoint_seconds: float
     facts: dict[str, str]
 
@@ -63,7 +66,7 @@ class _InProcess:
 
 class _TabularLauncher:
     cores: int | None = None
-    checkpoint_seconds, eval_cost = 30.0, 1.0
+    checkpoint_seconds, eval_cost, is_cramped = 30.0, 1.0, False
 
     def __init__(self, config: ResolvedConfig[TabularRun], display: Display) -> None:
         check_tabular_run(config)
@@ -87,6 +90,7 @@ class _TabularLauncher:
 
 class _NetworkLauncher:
     cores: int | None = None
+    is_cramped = False
 
     def __init__(self, plan: Plan) -> None:
         self._plan, settings = plan, plan.settings
@@ -116,6 +120,7 @@ class _RayLauncher(_NetworkLauncher):
     def __init__(self, plan: Plan, on_cluster: bool) -> None:
         super().__init__(plan)
         self.cores, self._on_cluster = plan.machine.cores, on_cluster
+        self.is_cramped = not on_cluster and self.cores <= _FEW_CORES
 
     @contextlib.contextmanager
     def connected(self) -> Iterator[EvalHost]:

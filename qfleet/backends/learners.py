@@ -28,7 +28,9 @@ class Learners:
         first, *self._others = map(start, range(count))
         self._following: list[Any] = []
         if self._others:
-            self._folder = tempfile.TemporaryDirectory(prefix="learners-", ignore_cleanup_errors=True)
+            self._folder = tempfile.TemporaryDirectory(
+                prefix="learners-", ignore_cleanup_errors=True
+            )
             rendezvous = first.listen.remote(f"{self._folder.name}/rendezvous")
             self._following = [other.follow.remote(rendezvous) for other in self._others]
         self.description = first.describe.remote()

@@ -12,8 +12,9 @@ _SWEEP = """Train every combination of games, seeds and settings, and report on 
 
   qfleet sweep --env Pong Breakout --seed 1 2 3 --learner.loss hl-gauss c51 --run-dir runs/losses
 
-Any flag of a training run takes several values, --config too. The seeds are 0, 1 and 2 unless you
-give them. --run-dir is the sweep's folder. The same command carries on where it stopped."""
+Any flag of a training run takes several values, --config too. --env also takes the sets atari-5,
+atari-26 and atari-57. The seeds are 0, 1 and 2 unless you give them. --run-dir is the sweep's
+folder. The same command carries on where it stopped."""
 
 _TUNE = """Search for better settings with Optuna, and write the best as a config file:
 

@@ -58,6 +58,8 @@ class EvalSettings(Section):
     """Evaluate at each multiple of the period, whatever it costs. Giving `period` sets it."""
     share: float = Field(default=0.1, ge=0, le=1)
     """The most that evaluation during training may take of the compute; 0 is none."""
+    pick_best: bool = True
+    """Keep and score the best policy that was evaluated. Off: the final one."""
 
     @property
     def pause_period(self) -> int | None:

@@ -5,6 +5,7 @@ too narrow with three seeds, so the intervals here allow for how few there are.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,16 +29,30 @@ def interquartile_mean(scores: Scores) -> np.ndarray:
     return pooled[..., cut : pooled.shape[-1] - cut].mean(axis=-1)
 
 
+def median(scores: Scores) -> np.ndarray:
+    """Of the games' means."""
+    return np.median([runs.mean(axis=-1) for runs in scores], axis=0)
+
+
 def estimate_iqm(scores: Scores) -> Estimate:
+    return _estimate(interquartile_mean, scores, freedom=sum(len(runs) - 1 for runs in scores))
+
+
+def estimate_median(scores: Scores) -> Estimate:
+    """It may rest on the runs of the one or two middle games alone."""
+    middle = 2 - len(scores) % 2
+    return _estimate(median, scores, freedom=middle * (min(map(len, scores)) - 1))
+
+
+def _estimate(statistic: Callable[[Scores], np.ndarray], scores: Scores, freedom: int) -> Estimate:
     """The stratified bootstrap's percentiles, widened by what Student's interval has over the
     bootstrap's of a mean (Hesterberg 2015)."""
-    value, fewest = float(interquartile_mean(scores)), min(map(len, scores))
+    value, fewest = float(statistic(scores)), min(map(len, scores))
     if fewest < 2:
         return Estimate(value, None)
     rng = np.random.default_rng(0)  # the same runs give the same report
     redrawn = [rng.choice(runs, (_RESAMPLES, len(runs))) for runs in scores]
-    ends = np.percentile(interquartile_mean(redrawn), [2.5, 97.5])
-    freedom = sum(len(runs) - 1 for runs in scores)
+    ends = np.percentile(statistic(redrawn), [2.5, 97.5])
     widening = math.sqrt(fewest / (fewest - 1)) * t_quantile(0.975, freedom) / _Z
     low, high = (value + widening * (ends - value)).tolist()
     return Estimate(value, (low, high) if high - low > 1e-12 else None)

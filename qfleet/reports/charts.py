@@ -89,10 +89,10 @@ def curves(group: list[Variant]) -> str:
 
 
 def intervals(comparison: Comparison) -> str:
-    height = 0.7 + 0.3 * len(comparison.means)
+    height = 0.7 + 0.3 * len(comparison.normalised)
     figure = Figure((11, height))
     axes = figure.subplots(gridspec_kw={"left": 0.07, "right": 0.98, "bottom": 0.5 / height})
-    for row, (variant, _, (value, ci95)) in enumerate(comparison.means):
+    for row, (variant, _, (value, ci95), _) in enumerate(comparison.normalised):
         axes.plot(
             ci95 or [value] * 2,
             [row] * 2,
@@ -102,8 +102,8 @@ def intervals(comparison: Comparison) -> str:
             solid_capstyle="butt",
         )
         axes.plot(value, row, "o", color=colour(variant))
-    rows = range(len(comparison.means))
-    axes.set_yticks(rows, [f"#{variant.number}" for variant, *_ in comparison.means])
+    rows = range(len(comparison.normalised))
+    axes.set_yticks(rows, [f"#{variant.number}" for variant, *_ in comparison.normalised])
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.set_xlabel("interquartile mean, human-normalised")
     axes.xaxis.set_major_formatter(PercentFormatter(1))

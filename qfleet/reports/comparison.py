@@ -5,13 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from actors.envs.game_sets import GAME_SETS
 from qfleet.errors import QfleetError
-from qfleet.reports import aggregates
+from qfleet.reports import aggregates, published
 from qfleet.reports.aggregates import Estimate
 from qfleet.reports.labels import Labels
+from qfleet.reports.published import Published
 from qfleet.reports.records import RunRecord
 from qfleet.results import OverSeeds
 
@@ -37,6 +40,15 @@ class Variant:
         """The scores of its runs on a game that went to their end, human-normalised for Atari."""
         runs = [run for run in self.runs if run.game == game and run.is_finished]
         return np.array([run.score if run.normalised is None else run.normalised for run in runs])
+
+
+class Aggregate(NamedTuple):
+    """Of a variant's human-normalised scores."""
+
+    variant: Variant
+    runs: int
+    iqm: Estimate
+    median: Estimate
 
 
 def grouped(
@@ -109,22 +121,33 @@ class Comparison:
             if all(len(variant.finished(game)) for variant in self.scored)
         }
 
+    @property
+    def over(self) -> str:
+        """Those games, in words."""
+        sets = (name for name, games in GAME_SETS.items() if set(games) == set(self.games))
+        return next(sets, ", ".join(self.games.values()))
+
     def scores(self, variant: Variant) -> aggregates.Scores:
         return [variant.finished(game) for game in self.games]
 
     @cached_property
-    def means(self) -> list[tuple[Variant, int, Estimate]]:
-        """Each variant's number of runs, and their human-normalised interquartile mean."""
+    def normalised(self) -> list[Aggregate]:
+        """Over the games, for Atari."""
         if not (self.games and self.first.has_reference):
             return []
         return [
-            (
+            Aggregate(
                 each,
                 sum(map(len, scores)),
                 aggregates.estimate_iqm(scores),
+                aggregates.estimate_median(scores),
             )
             for each, scores in zip(self.scored, map(self.scores, self.scored), strict=True)
         ]
+
+    @cached_property
+    def published(self) -> list[Published]:
+        return published.on(self.games) if self.normalised else []
 
     @cached_property
     def pairwise(self) -> list[tuple[Variant, Variant, Estimate]]:

@@ -1,8 +1,6 @@
 """Reads finished and unfinished runs for comparison."""
 
 import contextlib
-import csv
-import functools
 import json
 import math
 import os
@@ -17,19 +15,11 @@ from actors.envs.spec import DEFAULT_STEP_LIMIT, EnvSpec
 from qfleet.config.schema import flatten
 from qfleet.errors import QfleetError
 from qfleet.policy import Policy
+from qfleet.reports import published
 from qfleet.results import Result
 from qfleet.storage.run_dir import RunDir
 
 _MOST_POINTS = 2000  # parsed from a curve, however long the run
-
-
-@functools.cache
-def reference_scores() -> dict[str, tuple[float, float]]:
-    """Random and human scores by ROM, as listed by DeepMind's DQN Zoo, with no-op starts."""
-    with Path(__file__).with_name("atari_reference_scores.csv").open() as file:
-        return {
-            row["game"]: (float(row["random"]), float(row["human"])) for row in csv.DictReader(file)
-        }
 
 
 def _curve(lines: list[bytes], tag: str, last_step: float) -> np.ndarray:
@@ -111,18 +101,16 @@ class RunRecord:
     def has_reference(self) -> bool:
         """The reference scores are of whole episodes."""
         whole = (self.env.step_limit or DEFAULT_STEP_LIMIT) >= DEFAULT_STEP_LIMIT
-        return self.env.kind == "atari" and whole and self.game in reference_scores()
+        return self.env.kind == "atari" and whole and self.game in published.reference_scores()
 
     @property
     def normalised(self) -> float | None:
         return self.normalise(self.score)
 
     def normalise(self, score: float | None) -> float | None:
-        """0 is random play and 1 a human tester."""
         if score is None or not self.has_reference:
             return None
-        random, human = reference_scores()[self.game]
-        return (score - random) / (human - random)
+        return published.normalise(self.game, score)
 
 
 def read_runs(paths: list[Path]) -> tuple[list[RunRecord], list[str]]:

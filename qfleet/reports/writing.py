@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from qfleet.monitoring.display import clock
-from qfleet.reports import charts, figures, tables
+from qfleet.reports import charts, figures, published, tables
 from qfleet.reports.aggregates import Estimate
 from qfleet.reports.comparison import Comparison, compare, without_repeats
 from qfleet.reports.labels import Labels
@@ -75,6 +75,7 @@ class Report:
             number=number,
             clock=clock,
             percent=percent,
+            caveat=published.CAVEAT,
         )
         return page.encode()
 
@@ -86,9 +87,16 @@ def _in_words(comparison: Comparison) -> list[str]:
         if scored := [each for each in group if each.over_seeds]:
             lines.append(f"\n{group[0].runs[0].name} ({comparison.first.protocol})")
             lines += [f"#{each.number} {each.label}: {each.over_seeds}" for each in scored]
-    if any(runs > 1 for _, runs, _ in comparison.means):
-        lines.append(f"\nHuman-normalised, over {', '.join(comparison.games.values())}")
-        lines += [f"#{v.number} {v.label}: IQM {percent(mean)}" for v, _, mean in comparison.means]
+    if any(each.runs > 1 for each in comparison.normalised):
+        lines.append(f"\nHuman-normalised, over {comparison.over}")
+        lines += [
+            f"#{variant.number} {variant.label}: IQM {percent(iqm)}, median {percent(median)}"
+            for variant, _, iqm, median in comparison.normalised
+        ]
+        lines += [
+            f"{p.label}: IQM {p.iqm:.1%}, median {p.median:.1%}" for p in comparison.published
+        ]
+        lines += [published.CAVEAT] * bool(comparison.published)
     return lines + [
         f"#{y.number} beats #{x.number}: {percent(probability)}"
         for y, x, probability in comparison.pairwise

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from actors.envs.names import with_sets_expanded
 from qfleet.config import lists
 from qfleet.config.environment import split_factory
 from qfleet.config.names import digest, own_settings, slug
@@ -59,6 +60,8 @@ def axes_of(values: dict[str, Any]) -> dict[str, list[Any]]:
         key = "learner.encoder" if typed == "encoder" else lists.setting_named(typed)
         if key == "env_args":
             axes[key] = _argument_sets(value)
+        elif key == "env":
+            axes[key] = with_sets_expanded(_choices(value))
         else:
             axes[key] = [value] if key in lists.KEYS else _choices(value)
     return axes

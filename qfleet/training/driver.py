@@ -106,7 +106,8 @@ class _Launch(contextlib.ExitStack):
         if stop and not stop.is_due():
             display.say("Saved. Scoring the best policy; Ctrl-C again skips that.")
         spent, rollouts = run.is_over(), Rollouts(self._host, display, stop.is_due)
-        if run.eval_state.best is None:  # a sole policy needs no picking
+        picks = run.config.settings.eval.pick_best or run.eval_state.reached
+        if run.eval_state.best is None or not picks:  # a sole policy needs no picking
             run.eval_state = dataclasses.replace(run.eval_state, best=run.latest)
 
         score, random, exact = None, None, {}

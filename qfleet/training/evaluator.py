@@ -22,7 +22,8 @@ from qfleet.results import Evaluation, standard_error, t_quantile
 Episodes = list[EvalEpisode]
 Play = Callable[[Policy, int, range], Episodes]  # from a seed and the episodes' numbers, in order
 
-_PICKING, _FINAL, _CONFIRMING = 1, 2, 4  # streams of episodes; `qfleet eval` has stream 3
+PROBE_SHARE = 0.3  # of an evaluation's episodes
+_PICKING, _FINAL, _CONFIRMING, _PROBING = 1, 2, 4, 5  # streams of episodes; `qfleet eval` has 3
 _CLEAR = 0.999  # the quantile of Student's t past which a difference is no luck
 _FALSE_TARGET = 0.05  # the most that all confirmations of a run together may risk
 # Ten short episodes can all miss a rare outcome and look certain, so a sample needs one of these.
@@ -62,7 +63,8 @@ class Evaluator:
         seed = draw_seed(self.settings.seed, _PICKING, policy.steps)
         episodes = self._sample(policy, seed)
         challenger = self._with_evaluation(policy, episodes)
-        best = self._better(challenger, episodes, state.best, seed) if state.best else challenger
+        holder = state.best if self.settings.eval.pick_best else None
+        best = self._better(challenger, episodes, holder, seed) if holder else challenger
         state = dataclasses.replace(state, best=best, evaluated=policy.steps)
         return state, self._evaluation(policy, episodes)
 
@@ -72,15 +74,22 @@ class Evaluator:
         if target is None or state.reached or state.best is None:
             return False
         seen = state.best.evaluation
-        return seen is None or seen.mean - seen.standard_error >= target
+        return seen is None or self._is_promising(seen)
 
-    def confirm(self, state: EvalState) -> EvalState:
-        """A one-sided t-test on fresh episodes.
+    def probe(self, policy: Policy) -> bool:
+        """Whether a few episodes make a new policy worth an attempt to confirm the target."""
+        seed = draw_seed(self.settings.seed, _PROBING, policy.steps)
+        numbers = range(round(PROBE_SHARE * self.settings.eval.episodes))
+        return self._is_promising(self._evaluation(policy, self._play(policy, seed, numbers)))
+
+    def confirm(self, state: EvalState, candidate: Policy | None = None) -> EvalState:
+        """A one-sided t-test on fresh episodes, of a `candidate` or else of the best policy.
 
         Attempt k risks 1 / (k (k + 1)) of the whole, which sums to 1 however many there are. It
         plays k times the episodes, so that a policy which does reach the target passes in the end.
         """
-        best, target, attempt = state.best, self.settings.target_return, state.attempts + 1
+        best, target = candidate or state.best, self.settings.target_return
+        attempt = state.attempts + 1
         assert best is not None
         assert target is not None
         seed = draw_seed(self.settings.seed, _CONFIRMING, best.steps, attempt)
@@ -92,8 +101,10 @@ class Evaluator:
         seen = self._evaluation(best, episodes)
         risk = _FALSE_TARGET / (attempt * (attempt + 1))
         bound = seen.mean - t_quantile(1 - risk, seen.episodes - 1) * seen.standard_error
-        best = dataclasses.replace(best, evaluation=seen)
-        return dataclasses.replace(state, best=best, attempts=attempt, reached=bound >= target)
+        best, reached = dataclasses.replace(best, evaluation=seen), bound >= target
+        if candidate and state.best and not reached:
+            best = state.best
+        return dataclasses.replace(state, best=best, attempts=attempt, reached=reached)
 
     def score(self, policy: Policy) -> Evaluation:
         """On episodes that have no part in picking a policy."""
@@ -106,6 +117,10 @@ class Evaluator:
         random = RandomPolicy(policy.env, policy.network, {}, policy.steps)
         play = functools.partial(self._play, random, seed)
         return self._evaluation(policy, play_within(play, episodes, policy.env.steps_in(1)))
+
+    def _is_promising(self, seen: Evaluation) -> bool:
+        target = self.settings.target_return
+        return target is not None and seen.mean - seen.standard_error >= target
 
     def _sample(self, policy: Policy, seed: int) -> Episodes:
         wanted, play = self.settings.eval, functools.partial(self._play, policy, seed)

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from typing import Any
+from typing import Any, NamedTuple
 
 from actors.envs.spec import EnvError
 from learner.spec import Weights
@@ -11,6 +11,7 @@ from qfleet.backends.launchers import Launcher
 from qfleet.backends.protocol import Backend, BackendLost, EvalHost, EvaluatorLost, run_now
 from qfleet.errors import Cancelled
 from qfleet.monitoring.display import Display
+from qfleet.policy import Policy
 from qfleet.results import Evaluation
 from qfleet.storage.checkpoints import Snapshot
 from qfleet.training.evaluator import EvalState, Evaluator
@@ -19,8 +20,12 @@ from qfleet.training.run import DriverState, Run
 from qfleet.training.scheduler import EvalScheduler
 from qfleet.training.signals import StopSignals
 
-# The evaluator's next state, and for a challenger its own evaluation and exact figures.
-_Outcome = tuple[EvalState, Evaluation | None, dict[str, float]]
+
+class _Outcome(NamedTuple):
+    state: EvalState
+    evaluation: Evaluation | None = None  # a challenger's own, as are the exact figures
+    exact: dict[str, float] | None = None
+    candidate: Policy | None = None  # that passed a probe
 
 
 def log_evaluation(run: Run, steps: int, evaluation: Evaluation, exact: dict[str, float]) -> None:
@@ -52,7 +57,7 @@ class Loop:
             host, display, lambda: self._ending or bool(stop), self._scheduler, not launcher.cores
         )
         self._evaluator = Evaluator(settings, self._rollouts.play)
-        self._threads = ThreadPoolExecutor(2)
+        self._threads, self._is_cramped = ThreadPoolExecutor(2), launcher.is_cramped
         self._submit: Any = self._threads.submit if launcher.cores else run_now
         self._evaluating: Future[_Outcome | None] | None = None
         self._committing: Future[None] | None = None
@@ -122,48 +127,67 @@ class Loop:
         self._display.show(line)
 
     def _evaluate(self, paused_at: int | None) -> None:
-        run, progress = self._run, self._run.tracker.progress
-        if not self._evaluating and (paused_at or (progress.updates and self._scheduler.due())):
-            self._scheduler.begin()
+        run, progress, scheduler = self._run, self._run.tracker.progress, self._scheduler
+        if not self._evaluating and (paused_at or (progress.updates and scheduler.due())):
+            scheduler.begin()
             weights, steps = self._backend.weights(), paused_at or progress.steps
             if paused_at:
                 weights.result()
                 self._backend.resume()
             self._evaluating = self._submit(self._challenge, run.eval_state, weights, steps)
+        elif not self._evaluating and progress.updates and scheduler.probe_due():
+            scheduler.begin("probe")
+            weights = self._backend.weights()
+            self._evaluating = self._submit(self._probe, run.eval_state, weights, progress.steps)
         self._take_evaluations()
 
     def _take_evaluations(self) -> None:
         run = self._run
         while self._evaluating and self._evaluating.done():
-            if self._take_evaluation() and self._evaluator.may_have_reached(run.eval_state):
-                self._scheduler.begin(confirming=True)
-                self._evaluating = self._submit(self._confirm, run.eval_state)
+            if not (outcome := self._take_evaluation()):
+                continue
+            is_promising = outcome.evaluation and self._evaluator.may_have_reached(outcome.state)
+            if outcome.candidate or is_promising:
+                self._scheduler.begin("confirmation")
+                self._evaluating = self._submit(self._confirm, run.eval_state, outcome.candidate)
+                if outcome.candidate and self._is_cramped:
+                    self._rest_until_evaluated()
+
+    def _rest_until_evaluated(self) -> None:
+        """The roles run out of calls, and leave their cores to the evaluator."""
+        while self._evaluating and not (self._evaluating.done() or self._is_over()):
+            wait([self._evaluating], timeout=0.1)
 
     def _challenge(self, state: EvalState, weights: Future[Weights], steps: int) -> _Outcome | None:
         with contextlib.suppress(Cancelled), self._display.extra("evaluation", EvaluatorLost):
             policy = self._run.policy(weights.result(), steps)
-            return *self._evaluator.challenge(state, policy), self._rollouts.exact(policy)
+            state, evaluation = self._evaluator.challenge(state, policy)
+            return _Outcome(state, evaluation, self._rollouts.exact(policy))
         return None
 
-    def _confirm(self, state: EvalState) -> _Outcome | None:
+    def _probe(self, state: EvalState, weights: Future[Weights], steps: int) -> _Outcome | None:
         with contextlib.suppress(Cancelled), self._display.extra("evaluation", EvaluatorLost):
-            return self._evaluator.confirm(state), None, {}
+            policy = self._run.policy(weights.result(), steps)
+            return _Outcome(state, candidate=policy if self._evaluator.probe(policy) else None)
         return None
 
-    def _take_evaluation(self) -> bool:
-        """Returns whether it was a challenger's."""
+    def _confirm(self, state: EvalState, candidate: Policy | None) -> _Outcome | None:
+        with contextlib.suppress(Cancelled), self._display.extra("evaluation", EvaluatorLost):
+            return _Outcome(self._evaluator.confirm(state, candidate))
+        return None
+
+    def _take_evaluation(self) -> _Outcome | None:
         evaluating, self._evaluating = self._evaluating, None
-        if not (outcome := evaluating and evaluating.result()):
-            return False
-        state, evaluation, exact = outcome
-        self._run.eval_state = state
-        if evaluation:
-            log_evaluation(self._run, state.evaluated, evaluation, exact)
+        if not (evaluating and (outcome := evaluating.result())):
+            return None
+        self._run.eval_state = state = outcome.state
+        if evaluation := outcome.evaluation:
+            log_evaluation(self._run, state.evaluated, evaluation, outcome.exact or {})
             is_best = state.best is not None and state.best.steps == state.evaluated
             self._display.evaluation(
                 f"Evaluation at step {state.evaluated:,}: {evaluation}{', the best' * is_best}"
             )
-        return evaluation is not None
+        return outcome
 
     def _begin_commit(self) -> None:
         self._committed, driver = time.monotonic(), self._run.driver_state()

@@ -6,7 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from qfleet.reports.aggregates import estimate_iqm, interquartile_mean, probability_of_improvement
+from actors.envs.game_sets import GAME_SETS
+from qfleet.reports import published
+from qfleet.reports.aggregates import (
+    estimate_iqm,
+    estimate_median,
+    interquartile_mean,
+    median,
+    probability_of_improvement,
+)
 
 RUNS = st.lists(st.integers(-5, 5), min_size=1, max_size=7).map(np.array)
 
@@ -50,8 +58,16 @@ def test_intervals_from_three_seeds_hold_the_truth_about_as_often_as_they_say(ga
     rng, held = np.random.default_rng(0), []
     for _ in range(200):
         ours, theirs = (list(rng.normal(mean, 1, (games, 3))) for mean in (1, 0))
-        intervals = estimate_iqm(ours).ci95, probability_of_improvement(ours, theirs).ci95
-        truths = 1, stats.norm.cdf(0.5**0.5)
+        apart = [runs + 3 * game for game, runs in enumerate(ours)]
+        found = (
+            estimate_iqm(ours),
+            estimate_median(apart),
+            probability_of_improvement(ours, theirs),
+        )
+        intervals, truths = (
+            [each.ci95 for each in found],
+            (1, 1.5 * games - 0.5, stats.norm.cdf(0.5**0.5)),
+        )
         held.append([low <= x <= high for x, (low, high) in zip(truths, intervals, strict=True)])
     assert np.mean(held, axis=0).min() > 0.92
 
@@ -59,3 +75,16 @@ def test_intervals_from_three_seeds_hold_the_truth_about_as_often_as_they_say(ga
 def test_single_or_equal_runs_give_no_interval():
     assert estimate_iqm([np.array([1.0]), np.array([2.0])]) == (1.5, None)
     assert estimate_iqm([np.array([2.0, 2.0, 2.0])]) == (2, None)
+
+
+def test_the_median_is_of_the_games_means():
+    assert median([np.array([0, 0, 9]), np.array([1, 1]), np.array([50])]) == 3
+
+
+def test_published_scores_give_the_published_figures():
+    assert set(GAME_SETS["atari-57"]) == set(published.reference_scores())
+    found = published.on(GAME_SETS["atari-26"])
+    assert [each.iqm for each in found] == pytest.approx([1.2, 4.0, 0.41, 1.13, 1.64], abs=0.006)
+    assert found[1].label == "Rainbow, 50M steps (Hessel et al. 2018), on 25 of the games"
+    assert not [each for each in published.on(GAME_SETS["atari-57"]) if "SPR" in each.label]
+    assert not published.on(["pong", "boxing"])

@@ -12,6 +12,7 @@ import psutil
 import pytest
 from support import alive, finish, qfleet, start, summary, wait_until
 
+from actors.envs import names
 from qfleet import cli
 from qfleet.planning.machine import Machine
 from qfleet.storage.run_dir import RunDir
@@ -169,3 +170,13 @@ def test_a_sweep_of_0_3_1_keeps_its_runs(command):
     flags = ["--env", "CartPole", "--deterministic", "--steps", 300, "--replay.capacity", 1000]
     command(*flags, "--run-dir", "runs/sweep-5a3ff850/cartpole-v1-2a8059a0-seed0")
     assert "2, of which 1 are done" in command("sweep", *flags, 5000, "--seed", 0, "--dry-run")
+
+
+def test_a_named_set_is_its_games_each_once(command):
+    games = grid.axes_of({"env": ["qbert", "Atari 5", "ATARI_26"]})["env"]
+    assert games[:5] == ["qbert", "BattleZone", "DoubleDunk", "NameThisGame", "Phoenix"]
+    assert len(games) == 26 + 3
+    every = grid.axes_of({"env": "atari-57"})["env"]
+    assert len({names.find(game).id for game in every}) == 57
+    assert "use `sweep`" in command("--env", "atari-26", status=2)
+    assert "atari-5, atari-26, atari-57" in command("sweep", "--env", "atari-100k", status=2)

@@ -149,3 +149,13 @@ def test_an_evaluator_that_never_finishes_an_episode_plays_fewer_and_then_gives_
     with pytest.raises(EvaluatorLost, match="5 times in a row"):
         Rollouts(host, Display(quiet=True), lambda: False).play(None, 0, range(10))
     assert host.shares == [1, 1 / 4, 1 / 16, 1 / 64, 1 / 256]
+
+
+@pytest.mark.parametrize(("score", "reached"), [(9, False), (11, True)])
+def test_a_probed_policy_takes_the_place_only_if_fresh_episodes_confirm_it(score, reached):
+    log, state = [], EvalState(policy(steady(5), 1, 500))
+    judge, candidate = evaluator(target=10, log=log), policy(steady(score), 2, 500)
+    assert judge.probe(candidate) == reached
+    state = judge.confirm(state, candidate)
+    assert (state.reached, state.best.steps, state.attempts) == (reached, 1 + reached, 1)
+    assert len(set(log)) == len(log) == 3 + 10

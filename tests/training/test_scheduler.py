@@ -14,8 +14,8 @@ from qfleet.training.scheduler import EvalScheduler
 from replay.chunk import Episode
 
 
-def scheduler_of(cores=None, **values):
-    settings = Settings(env="any", eval={"period": 1000}, **values)
+def scheduler_of(cores=None, seconds=10, **values):
+    settings = Settings(env="any", eval={"period": 1000, "seconds": seconds}, **values)
     tracker = ProgressTracker(settings, time.monotonic())
 
     def train(steps, *episodes):
@@ -51,6 +51,20 @@ def test_an_evaluation_waits_for_its_share_or_overdraws_once_at_the_target(score
             evaluated.append(steps)
             scheduler.charge(EvalShift([], 500, 0, 0.0))
     assert evaluated == expected
+
+
+def test_probes_take_the_place_of_unbounded_evaluations_near_a_target():
+    (scheduler, train), played = scheduler_of(seconds=None, target_return=10), []
+    for steps in range(0, 3100, 20):
+        train(steps, *[(7.5, 2)] * 100 * (steps == 1500))
+        kind = "challenge" if scheduler.due() else "probe" if scheduler.probe_due() else None
+        if kind:
+            scheduler.begin(kind)
+            scheduler.charge(EvalShift([], 20 if kind == "challenge" else 6, 0, 0.0))
+            played.append((steps, kind))
+    assert [steps for steps, kind in played if kind == "challenge"] == [1000, 2000, 3000]
+    assert [steps for steps, kind in played if kind == "probe"][:3] == [1500, 1540, 1580]
+    assert sum(20 if kind == "challenge" else 6 for _, kind in played) <= 0.1 * 3100
 
 
 def test_an_evaluation_that_runs_long_is_slowed_to_its_share(monkeypatch):
