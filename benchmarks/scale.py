@@ -19,13 +19,14 @@ import ray
 from benchmarks.bench import plan_of
 from benchmarks.common import hardware
 from qfleet.backends import runtime
+from qfleet.backends.shared_chunks import ChunkSharer
 from qfleet.doctor.parts import play
 from qfleet.planning.plan import Plan
 from replay.batch import PriorityUpdate
 from replay.chunk import Chunk
 from replay.service import ReplayService
 
-_SECONDS, _ACTORS = 6, 4
+_SECONDS, _ACTORS = 6, 8
 _NO_LIMIT = 10**15
 
 
@@ -44,7 +45,8 @@ class Feeder:
         ray.get(list(sent))
 
 
-def draw(replay: Any, slots: int, learners: int, seconds: float) -> None:
+def draw(replay: Any, slots: int, learners: int, seconds: float) -> bool:
+    """Returns whether the learners still lack frames that came before them."""
     end, rng = time.monotonic() + seconds, np.random.default_rng(0)
     replies = [replay.sample.remote(slots, [], None, rank) for rank in range(learners)]
     updates: list[list[PriorityUpdate]] = [[] for _ in replies]
@@ -54,28 +56,30 @@ def draw(replay: Any, slots: int, learners: int, seconds: float) -> None:
             replies[rank] = replay.sample.remote(slots, updates[rank], None, rank)
             ids = batches.ids.flatten() if batches else np.zeros(0, np.int64)
             updates[rank] = [PriorityUpdate(ids, rng.exponential(size=len(ids)))]
-    ray.get(replies)
+    return any(batches and len(batches.frames) > 1 for batches in ray.get(replies))
 
 
 def measure(name: str, plan: Plan, chunks: list[Chunk], feeds: bool, learners: int) -> None:
     service: Any = ray.remote(ReplayService)
-    replay = service.remote(plan.store_maker(plan.replay_bytes, _ACTORS, learners or 1))
+    make_store = plan.store_maker(plan.replay_bytes, 256, learners or 1)
+    replay = service.remote(make_store, pack=ChunkSharer() if learners > 1 else None)
     feeder: Any = ray.remote(Feeder).remote(replay, chunks)
     slots, capacity = plan.trainer.buffer_frames, plan.settings.replay.capacity
     ray.get(feeder.feed.remote(steps=capacity))
 
-    def load(seconds: float) -> None:
+    def load(seconds: float) -> bool:
         feeding = feeder.feed.remote(seconds * feeds)
-        if learners:
-            draw(replay, slots, learners, seconds)
+        lacking = bool(learners) and draw(replay, slots, learners, seconds)
         ray.get(feeding)
+        return lacking
 
     def counts() -> np.ndarray:
         status = ray.get(replay.status.remote())[0]
         cpu = ray.get(replay.__ray_call__.remote(lambda _: time.process_time()))
         return np.array([status.steps, status.samples, cpu, time.perf_counter()])
 
-    load(_SECONDS)  # in which the learners are sent the frames so far
+    while load(_SECONDS / 3):
+        pass
     before = counts()
     load(_SECONDS)
     *done, spent = counts() - before
@@ -87,8 +91,9 @@ def measure(name: str, plan: Plan, chunks: list[Chunk], feeds: bool, learners: i
 
 
 def main() -> None:
-    def plan(**replay: float) -> Plan:
-        return plan_of({"env": "Pong", "device": "cpu", "replay": replay}, "gpu")
+    def plan(batch_size: int = 512, **replay: float) -> Plan:
+        values = {"learner.batch_size": batch_size, "replay": replay}
+        return plan_of({"env": "Pong", "device": "cpu"} | values, "gpu")
 
     unbound = plan(ratio=1000, slack=_NO_LIMIT)
     chunks = play(unbound)
@@ -105,8 +110,9 @@ def main() -> None:
         print(
             f"chunks of {len(short[-1]):,} steps and {short[-1].nbytes:,} bytes, as of many actors"
         )
-        for learners in (1, 8):
-            measure(f"both, --learners {learners}", bound, short, feeds=True, learners=learners)
+        for learners, size in ((1, 512), (8, 512), (8, 4096)):
+            name, sized = f"{learners} sharing {size:,} samples", plan(size, ratio=4, warmup=10**6)
+            measure(name, sized, short, feeds=True, learners=learners)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from learner.encoding import SIZE
 from learner.spec import NetworkSpec
 
 _CENTRED_SCALE = 1 / 32
-_FEWEST_SHARED = 3  # images in a batch, for sharing their common part to pay
+_FEWEST_SHARED = 12  # images in a batch, for sharing their common part to pay
 
 
 class Centre(nn.Module):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from learner.accel import transfers
-from replay.batch import Batches, most_batches
+from replay.batch import Batches, most_samples
 from replay.chunk import ObservationSpec
 
 
@@ -19,7 +19,7 @@ class FrameCache:
         self, obs_spec: ObservationSpec, slots: int, batch_size: int, device: torch.device
     ) -> None:
         self.slots, self._obs_spec = slots, obs_spec
-        passing = most_batches(batch_size) * batch_size * 2 * obs_spec.stack + 1
+        passing = most_samples(batch_size) * 2 * obs_spec.stack + 1
         self._bytes = torch.empty(
             (slots + passing, obs_spec.frame_bytes), dtype=torch.uint8, device=device
         )

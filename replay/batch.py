@@ -1,6 +1,6 @@
 """What the replay hands to the learner, and what it gets back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +11,13 @@ _REPLY_BATCHES, _REPLY_SAMPLES = 16, 8192  # they bound how stale priorities get
 
 
 def most_batches(batch_size: int) -> int:
-    """In one reply."""
+    """In one reply, to a learner that has this many samples of each."""
     return min(max(_REPLY_SAMPLES // batch_size, 1), _REPLY_BATCHES)
+
+
+def most_samples(batch_size: int) -> int:
+    """In one reply, to a learner that has any share of each minibatch."""
+    return max(min(_REPLY_BATCHES * batch_size, _REPLY_SAMPLES), batch_size)
 
 
 class Batches(NamedTuple):
@@ -29,7 +34,7 @@ class Batches(NamedTuple):
     discount: np.ndarray  # float32 [K, B], the factor of the value of next_obs
     weight: np.ndarray  # float32 [K, B], importance weights, at most 1
     ids: np.ndarray  # int64 [K, B]
-    chunks: Sequence[tuple[int, Chunk]] = ()  # new to the ring, each with its first slot
+    chunks: Iterable[tuple[int, Chunk]] = ()  # new to the ring, each with its first slot
 
 
 class PriorityUpdate(NamedTuple):

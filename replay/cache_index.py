@@ -4,7 +4,7 @@ import numpy as np
 
 from replay.chunk import Chunk
 
-_MOST_FRAMES = 16_384  # in one reply, so that the learner catches up gradually after a resume
+_MOST_FRAMES = 16_384  # older ones in a reply, so that a resumed learner catches up gradually
 
 
 class FrameCacheIndex:
@@ -14,6 +14,7 @@ class FrameCacheIndex:
     def __init__(self, slots: int) -> None:
         self.slots = slots
         self._first = self._end = 0
+        self._seen: int | None = None  # the buffer's end at the last call
 
     def admit(self, chunks: dict[int, Chunk], end: int) -> list[tuple[int, Chunk]]:
         """The chunks to send now, each with its first slot.
@@ -25,7 +26,8 @@ class FrameCacheIndex:
             number += chunks[number].frames
         if number > self._end:
             self._first = number
-        last = min(end, number + _MOST_FRAMES)
+        new, self._seen = end - (self._seen or end), end
+        last = min(end, number + new + _MOST_FRAMES)
         while number < last:
             admitted.append((number % self.slots, chunks[number]))
             number += chunks[number].frames

@@ -33,9 +33,17 @@ class InsertReply(NamedTuple):
 class ReplayService:
     """Calls that have to wait yield to the others, so the actor itself never blocks."""
 
-    def __init__(self, make_store: Callable[[], Store], has_policy: bool = False) -> None:
-        """With `has_policy`, the learner will soon publish weights that are worth waiting for."""
-        self._store = make_store()
+    def __init__(
+        self,
+        make_store: Callable[[], Store],
+        has_policy: bool = False,
+        pack: Callable[[Batches], Batches] | None = None,
+    ) -> None:
+        """With `has_policy`, the learner will soon publish weights that are worth waiting for.
+
+        `pack` prepares a reply for its way.
+        """
+        self._store, self._pack = make_store(), pack
         self._staged: dict[int, Chunk] = {}
         self._pages: Iterator[Page] = iter(())
         self._weights: Published | None = None
@@ -61,7 +69,8 @@ class ReplayService:
         await self._wait_for(lambda: self._store.has_reply(rank))
         await self._wait_for(lambda: self._store.has_full_reply(rank), _GATHERING)
         with self._working():
-            return self._store.sample(slots, travels=True, rank=rank)
+            batches = self._store.sample(slots, travels=True, rank=rank)
+            return self._pack(batches) if batches and self._pack else batches
 
     async def handshake(self) -> InsertReply:
         """What an actor needs to know before its first chunk."""

@@ -36,6 +36,7 @@ class Store:
         self._recent_episodes: deque[Episode] = deque(maxlen=_RECENT_EPISODES)
         self._encoders: dict[int, ReplyEncoder] = {}  # by the learner's rank, as are the replies
         self._replies = [deque[Batches]() for _ in range(learners)]
+        self._most_batches = most_batches(limiter.batch_size // learners)
         self._batch_bytes = limiter.batch_size * 2 * obs_spec.stack * obs_spec.frame_bytes  # lately
 
     def insert(self, chunk: Chunk) -> bool:
@@ -64,7 +65,7 @@ class Store:
     def has_full_reply(self, rank: int = 0) -> bool:
         """Or as much as the ratio will let it have."""
         limiter = self.limiter
-        is_full = limiter.batches_due() >= most_batches(limiter.batch_size)
+        is_full = limiter.batches_due() >= self._most_batches
         return bool(self._replies[rank]) or is_full or not limiter.may_insert()
 
     def enrol(self, slots: int, rank: int = 0) -> None:
@@ -87,7 +88,7 @@ class Store:
     def _draw(self, travels: bool) -> None:
         """For all learners at once, so that they get the same minibatches in the same order."""
         size, learners = self.limiter.batch_size, len(self._replies)
-        count = min(self.limiter.batches_due(), most_batches(size))
+        count = min(self.limiter.batches_due(), self._most_batches)
         if travels:
             count = min(count, max(_REPLY_BYTES // self._batch_bytes, 1))
         self.limiter.samples += count * size

@@ -19,6 +19,7 @@ from qfleet.backends.faults import START_SECONDS, vital
 from qfleet.backends.learners import Learners
 from qfleet.backends.placement import ClusterPlacement, LocalPlacement
 from qfleet.backends.protocol import Heartbeat
+from qfleet.backends.shared_chunks import ChunkSharer
 from qfleet.backends.worker import SHIFT, Worker
 from qfleet.monitoring.diagnostics import Diagnostics
 from qfleet.planning.balance import Growth
@@ -61,7 +62,8 @@ class Fleet:
             placement.replay_bytes, placement.actors_wanted(), placement.learners
         )
         replay: Any = ray.remote(ReplayService).options(**placement.replay())
-        self._replay = replay.remote(make_store, bool(start and has_policy(start.learner)))
+        pack = ChunkSharer() if placement.learners > 1 else None
+        self._replay = replay.remote(make_store, bool(start and has_policy(start.learner)), pack)
         if start and start.buffer:
             self._learner_stats = LearnerStats(start.progress.updates, start.progress.samples)
             for page in paged(start.buffer.chunks):

@@ -10,7 +10,7 @@ from qfleet.planning.costs import Costs, Shares
 
 _MOST_EMULATORS = 4  # past these, an actor's inference is most of its time
 _ENOUGH = 0.98  # of the best rate, past which more threads are not worth their cores
-_WORTH_MORE_LEARNERS = 1.15  # times the rate, since each takes a process and a frame cache
+_WORTH_MORE_LEARNERS = 1.1  # times the rate, since each takes a process and a frame cache
 _HEADROOM = 1.25  # of actors, which cost little while they wait
 _STARVED = 0.25  # the share of its time that the learner waits, less the actors'
 _LASTING = 4  # reviews

@@ -1,8 +1,9 @@
 """What each role costs, and so how fast a fleet can go.
 
 The processor's figures are from `benchmarks.parts`, `benchmarks.options` and `benchmarks.accel` on
-a Zen 5. The GPU's, and the cost of more than two threads, are estimates. They only choose the fleet
-that a run starts with: `Growth` corrects it from what the run measures.
+a Zen 5, and from `benchmarks.learners`. The GPU's, and the cost of more than two threads, are
+estimates. They only choose the fleet that a run starts with: `Growth` corrects it from what the run
+measures.
 """
 
 import math
@@ -18,7 +19,7 @@ _US, _MS = 1e-6, 1e-3
 _EMULATION = 405 * _US
 _MESSAGE = 2 * _MS  # a call between two roles, with the weights that it brings
 _UNKNOWN_ENCODER = 1_000_000, 50  # weights and their uses, about impala's
-_THREAD_WORTH = 0.75  # of a core, for a learner that has several
+_THREAD_WORTH = 0.7  # of a core, for a learner that has several
 _EAGER_UPDATE = 3 * _MS  # to launch its kernels, since several learners use no CUDA graph
 _WORTH_A_GPU = 2.5 * _MS  # of an update on one core
 
@@ -90,7 +91,7 @@ class Costs:
             device = updates * 0.4 * _MS + samples * work * 1e-12
             exchange = updates * (_EAGER_UPDATE + weights * 1e-10)
             return cls(*roles, host, device=device, repeated=host, exchange=exchange)
-        repeated, exchange = updates * 0.7 * _MS, updates * (_MS + weights * 4e-9)
+        repeated, exchange = updates * 0.7 * _MS, updates * (_MS + weights * 6e-9)
         serial, parallel = repeated + samples * 50 * _US * pixels, samples * work * 40e-12
         return cls(*roles, serial, parallel, updates * 50 * _US, 0, repeated, exchange)
 

@@ -8,7 +8,7 @@ from qfleet.config.resolve import ResolvedConfig
 from qfleet.config.schema import Settings
 from qfleet.errors import NoRoom
 from qfleet.planning.machine import Machine
-from replay.batch import most_batches
+from replay.batch import most_samples
 from replay.buffer import INDEX_BYTES
 from replay.chunk import TRANSITION
 
@@ -60,7 +60,7 @@ class MemoryNeeds:
         total += actors * settings.actor.envs * rows * obs_spec.frame_bytes * 2  # unsent chunks
         size, obs_bytes = settings.learner.batch_size, obs_spec.stack * obs_spec.frame_bytes
         total += _CUDA * self.learners if self.gpu else size * obs_bytes * _UPDATE_COPIES
-        total += size * obs_bytes * 2 * most_batches(size)  # one reply
+        total += obs_bytes * 2 * most_samples(size)  # one reply
         if not self.network.pixels:  # the first layer grows with the observation
             first_layer = next(iter(self.network.dense), self.network.actions)
             total += obs_bytes * first_layer * _WEIGHT_COPIES * self.learners

@@ -23,8 +23,6 @@ from replay.limiter import Limiter
 from replay.store import Store
 from replay.writer import WriterConfig
 
-_WARINESS = 2
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -87,11 +85,9 @@ def _learners(settings: Settings, costs: Costs, needs: MemoryNeeds, machine: Mac
         return 1
 
     def rate(learners: int) -> float:
-        """As if the exchange cost more, since it makes each wait for the slowest."""
         if learners > 1 and replace(needs, learners=learners).most_actors(machine.memory / 2) < 2:
             return 0
-        wary = replace(costs, exchange=_WARINESS * costs.exchange)
-        return wary.rate(balance(wary, cores, cores, learners=learners), cores)
+        return costs.rate(balance(costs, cores, cores, learners=learners), cores)
 
     return best_learners(rate, learner.batch_size, cores)
 
