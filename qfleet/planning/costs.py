@@ -121,6 +121,10 @@ class Costs:
         learning = self.learner_rate(shares.threads, learners)
         return min(actors, learning, 1 / self.replay, cores / shared)
 
+    def overhead_share(self, shares: Shares) -> float:
+        """Of a learner's time, that more of them would not shorten."""
+        return self._overhead(shares.learners) * self.learner_rate(shares.threads, shares.learners)
+
     def _overhead(self, learners: int) -> float:
         """Of each. A ring all-reduce sends the gradient 2 (n - 1) / n times."""
         return self.repeated + self.exchange * 2 * (learners - 1) / learners

@@ -23,6 +23,8 @@ from replay.limiter import Limiter
 from replay.store import Store
 from replay.writer import WriterConfig
 
+_MOST_OVERHEAD = 0.25  # of a learner's time; past that, the estimate of its exchange would decide
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -85,9 +87,10 @@ def _learners(settings: Settings, costs: Costs, needs: MemoryNeeds, machine: Mac
         return 1
 
     def rate(learners: int) -> float:
-        if learners > 1 and replace(needs, learners=learners).most_actors(machine.memory / 2) < 2:
-            return 0
-        return costs.rate(balance(costs, cores, cores, learners=learners), cores)
+        shares = balance(costs, cores, cores, learners=learners)
+        fits = replace(needs, learners=learners).most_actors(machine.memory / 2) > 1
+        is_sure = fits and costs.overhead_share(shares) < _MOST_OVERHEAD
+        return costs.rate(shares, cores) if learners == 1 or is_sure else 0
 
     return best_learners(rate, learner.batch_size, cores)
 

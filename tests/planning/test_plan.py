@@ -168,8 +168,8 @@ def test_learners_go_on_gpus_and_are_added_unasked_only_where_they_are_faster():
     heavy = {"learner.network": "nature", "learner.batch_size": 256, "replay.ratio": 32}
     assert plan_for("BattleZone", **heavy).shares == Shares(1, 1, 2, learners=2)
     assert plan_for("BattleZone", **heavy, **{"learner.threads": 2}).shares.learners == 1
-    for env in ("Pong", "BattleZone", "CartPole"):
-        assert plan_for(env).shares.learners == 1
+    for env, name in itertools.product(("Pong", "CartPole"), HOSTS):
+        assert plan_for(env, machine=host(name, gpu=False)).shares.learners == 1
 
 
 def test_a_run_that_its_learner_holds_back_names_the_idle_devices():
