@@ -17,6 +17,7 @@ import qfleet
 from qfleet.backends.lockstep import Lockstep
 from qfleet.config import layers
 from qfleet.storage.checkpoints import Checkpoint, Checkpoints, Snapshot
+from qfleet.training.evaluator import Evaluator
 from replay.service import ReplayService
 
 SMALL = {
@@ -290,3 +291,14 @@ def test_a_killed_run_of_0_3_1_keeps_a_best_policy_that_is_ahead_of_its_checkpoi
     assert contents("run") == files
     result = qfleet.train(run_dir="run", steps=1500)
     assert result.best_steps <= result.steps == 1500
+
+
+def test_atari_100k_scores_the_final_policy_however_good_an_earlier_one_was(monkeypatch):
+    plan = plan_for("ALE/Pong-v5", "atari-100k")
+    protocol = plan.settings.steps, plan.settings.minutes, plan.settings.eval.episodes
+    assert (*protocol, plan.config.env.sticky) == (100_000, None, 100, 0)
+
+    monkeypatch.setattr(Evaluator, "_better", lambda self, new, episodes, holder, seed: holder)
+    small = {"deterministic": True, "step_limit": 5, "eval.episodes": 10, "actor.envs": 1}
+    qfleet.train("Pong", config="atari-100k", steps=100, run_dir="run", **small)
+    assert qfleet.train(run_dir="run", steps=200).best_steps == 200
