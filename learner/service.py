@@ -119,7 +119,8 @@ class LearnerService:
             self._settle(self._queued)
         self._settle(0)  # so that weights which have gone wrong are never saved
         stats, spent = trainer.stats(), time.perf_counter() - started
-        stats.waited, stats.cores = waited / spent, (time.process_time() - cpu) / spent
+        stats.waited = waited / spent
+        stats.cores = self._seat.learners * (time.process_time() - cpu) / spent
         return stats
 
     def _settle(self, left: int) -> None:

@@ -11,4 +11,4 @@ class LearnerStats:
     samples: int = 0
     metrics: dict[str, float] = field(default_factory=dict)  # those of the loss
     waited: float = 0.0  # share of its time
-    cores: float = 0.0  # that it kept busy
+    cores: float = 0.0  # that all learners kept busy

@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 from actors.envs.spec import EnvError
 from learner.spec import Weights
 from qfleet.backends.launchers import Launcher
-from qfleet.backends.protocol import Backend, BackendLost, EvalHost, EvaluatorLost, run_now
+from qfleet.backends.protocol import (
+    Backend,
+    BackendLost,
+    EvalHost,
+    EvaluatorLost,
+    Heartbeat,
+    run_now,
+)
 from qfleet.errors import Cancelled
 from qfleet.monitoring.display import Display
 from qfleet.policy import Policy
@@ -84,12 +91,7 @@ class Loop:
         if run.latest is None:  # so that there is a checkpoint from the start
             self._begin_commit()
         while not self._is_over():
-            had_steps, heartbeat = run.tracker.progress.steps, self._backend.advance()
-            run.claim.check()
-            run.tracker.add(heartbeat)
-            for notice in heartbeat.notices:
-                self._display.say(notice)
-            self._log_returns()
+            had_steps, heartbeat = run.tracker.progress.steps, self._advance()
             if heartbeat.finished:
                 break
             began = heartbeat.progress.steps and not had_steps
@@ -104,6 +106,15 @@ class Loop:
             while self._evaluating and not (self._stop or run.callback.wants_stop):
                 wait([self._evaluating], timeout=0.1)
                 self._take_evaluations()
+
+    def _advance(self) -> Heartbeat:
+        heartbeat = self._backend.advance()
+        self._run.claim.check()
+        self._run.tracker.add(heartbeat)
+        for notice in heartbeat.notices:
+            self._display.say(notice)
+        self._log_returns()
+        return heartbeat
 
     def _is_over(self) -> bool:
         run = self._run
@@ -157,6 +168,7 @@ class Loop:
         """The roles run out of calls, and leave their cores to the evaluator."""
         while self._evaluating and not (self._evaluating.done() or self._is_over()):
             wait([self._evaluating], timeout=0.1)
+        self._advance()  # or they would seem to have fallen silent
 
     def _challenge(self, state: EvalState, weights: Future[Weights], steps: int) -> _Outcome | None:
         with contextlib.suppress(Cancelled), self._display.extra("evaluation", EvaluatorLost):

@@ -1,6 +1,7 @@
 """Whole runs on real Ray, through the command line."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
 import json
@@ -9,10 +10,12 @@ import re
 import signal
 import subprocess
 import sys
+import time
 import urllib.request
 from pathlib import Path
 
 import cuda_standin
+import numpy as np
 import psutil
 import pytest
 from support import (
@@ -30,8 +33,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from actors.envs.spec import EnvError
 from learner import gpu
+from qfleet import train
 from qfleet.backends.faults import ActorDeaths
+from qfleet.monitoring.display import Display
 from qfleet.storage.checkpoints import Checkpoints
+from qfleet.training.evaluator import Evaluator
 
 QUICK = ["--eval.episodes", 10, "--run-dir", "run"]
 ENDLESS = ["--env", "CartPole", "--minutes", 4, "--replay.ratio", 4, *QUICK]
@@ -160,6 +166,29 @@ def test_a_run_trains_on_a_gpu_that_ray_does_not_see():
     assert returns[100] < 0.6 < returns[-1] == 1
 
 
+@pytest.mark.slow
+def test_training_rests_while_a_probed_policy_is_confirmed(monkeypatch):
+    """For longer than it takes to be taken for hung. The first attempt fails."""
+    confirm, lines = Evaluator.confirm, []
+
+    def slowly(self, state, candidate=None):
+        if state.attempts:
+            return confirm(self, state, candidate)
+        time.sleep(6)
+        return dataclasses.replace(state, attempts=1)
+
+    monkeypatch.setattr(Evaluator, "confirm", slowly)
+    monkeypatch.setattr(Display, "say", lambda self, line="": lines.append(line))
+    monkeypatch.setattr("qfleet.backends.launchers._FEW_CORES", 10**6)
+    evaluation = {"episodes": 10, "period": 50_000, "fixed": False}
+    result = train(
+        "scripted:Bandit-v0", target_return=0.9, eval=evaluation, hang_seconds=5, run_dir="run"
+    )
+    assert (result.status, result.eval.mean) == ("target_reached", 1)
+    assert not [line for line in lines if "lost" in line]
+    assert max(np.diff([row["seconds"] for row in rows("run") if "charts/SPS" in row])) > 6
+
+
 def test_a_hung_actor_is_replaced(command, monkeypatch):
     monkeypatch.setattr("qfleet.monitoring.display._PLAIN_SECONDS", 1)
     flags = ["--env", "scripted:FaultyHang-v0", "--steps", 1500, "--hang-seconds", 8]
@@ -168,6 +197,7 @@ def test_a_hung_actor_is_replaced(command, monkeypatch):
     assert summary("run")["status"] == "finished"
 
 
+@pytest.mark.slow
 def test_a_run_outlives_a_learner_that_dies_and_one_that_hangs():
     flags = ["--env", "scripted:Bandit-v0", "--minutes", 4, "--checkpoint-seconds", 1]
     process = start(*flags, "--learners", 2, "--hang-seconds", 6, *QUICK)
