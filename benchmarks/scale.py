@@ -26,7 +26,7 @@ from replay.batch import PriorityUpdate
 from replay.chunk import Chunk
 from replay.service import ReplayService
 
-_SECONDS, _ACTORS = 6, 8
+_SECONDS, _ACTORS = 8, 8
 _NO_LIMIT = 10**15
 
 

@@ -87,8 +87,9 @@ class Buffer:
             ids = self._rng.integers(self.first, self.end, count)
             weight = np.ones((batches, batch_size), np.float32)
         else:
-            strata = (self._rng.permutation(count) + self._rng.random(count)) / count
-            slots = self._tree.find(strata)
+            order = self._rng.permutation(count)
+            strata = (np.arange(count) + self._rng.random(count)) / count
+            slots = self._tree.find(strata)[order]
             ids = self.first + (slots - self.first) % capacity
             weight = self._tree[slots].reshape(batches, -1) ** -self._settings.beta(self.end)
             weight /= weight.max(axis=1, keepdims=True)

@@ -31,18 +31,25 @@ class ReplyEncoder:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns the frames that the consumer lacks, and indices into its cache [2, K, B, S]."""
         newest, span, age = first_frames + records["frame"], records["span"], records["age"]
-        back = np.arange(self._obs_spec.stack - 1, -1, -1)
-        ages = np.stack([age, age + span])[..., None]
+        slots, stack = self._index.slots, self._obs_spec.stack
+        newest, ages = np.stack([newest, newest + span]), np.stack([age, age + span])
+        back = np.arange(stack - 1, -1, -1)
+        indices = (newest % max(slots, 1))[..., None] - back
+
+        # Most stacks are whole, and lie in the ring in one piece. The others are worked out.
+        is_held = self._index.holds(newest) & self._index.holds(newest - back[0])
+        other = np.nonzero(~(is_held & (ages >= back[0]) & (indices[..., 0] >= 0)))
+        ages = ages[other][:, None]
         if self._obs_spec.repeats_first:
             back = np.minimum(back, ages)
-        numbers = np.stack([newest, newest + span])[..., None] - back
-        shown = back <= ages  # the others are zeros
-        indices = np.where(shown, numbers % max(self._index.slots, 1), self._index.slots)
+        numbers, shown = newest[other][:, None] - back, back <= ages  # the others are zeros
+        theirs = np.where(shown, numbers % max(slots, 1), slots)
 
         lacking = shown & ~self._index.holds(numbers)
         unique, where, inverse = np.unique(numbers[lacking], return_index=True, return_inverse=True)
-        indices[lacking] = self._index.slots + 1 + inverse
-        owners = np.broadcast_to(first_frames[..., None], numbers.shape)[lacking][where]
+        theirs[lacking] = slots + 1 + inverse
+        indices[other] = theirs
+        owners = np.broadcast_to(first_frames[other[1:]][:, None], numbers.shape)[lacking][where]
         return self._decode(owners, unique - owners), indices
 
     def _decode(self, owners: np.ndarray, places: np.ndarray) -> np.ndarray:

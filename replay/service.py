@@ -13,7 +13,7 @@ from replay.chunk import Chunk, Episode, Page, paged
 from replay.store import ReplayStatus, Store
 
 _PATIENCE = 0.25  # seconds that a call may wait for the other side before "not yet"
-_GATHERING = 0.02  # for a short reply to fill, since each one costs both sides a call
+_GATHERING = 0.02  # for a short reply to fill, since each costs a call with each learner
 
 
 class Published(NamedTuple):
@@ -67,7 +67,8 @@ class ReplayService:
             for each in updates:
                 self._store.update(each)
         await self._wait_for(lambda: self._store.has_reply(rank))
-        await self._wait_for(lambda: self._store.has_full_reply(rank), _GATHERING)
+        gathering = min(_GATHERING * self._store.learners, _PATIENCE)
+        await self._wait_for(lambda: self._store.has_full_reply(rank), gathering)
         with self._working():
             batches = self._store.sample(slots, travels=True, rank=rank)
             return self._pack(batches) if batches and self._pack else batches

@@ -29,7 +29,7 @@ class Store:
     def __init__(
         self, limiter: Limiter, obs_spec: ObservationSpec, seed: int, learners: int = 1
     ) -> None:
-        self.limiter = limiter
+        self.limiter, self.learners = limiter, learners
         self._buffer = Buffer(limiter.settings, seed)
         self._obs_spec = obs_spec
         self._new_episodes: list[Episode] = []
@@ -59,7 +59,7 @@ class Store:
         return True
 
     def has_reply(self, rank: int = 0) -> bool:
-        is_due = self.limiter.batches_due() and len(self._encoders) == len(self._replies)
+        is_due = self.limiter.batches_due() and len(self._encoders) == self.learners
         return bool(self._replies[rank] or is_due)
 
     def has_full_reply(self, rank: int = 0) -> bool:
@@ -87,12 +87,12 @@ class Store:
 
     def _draw(self, travels: bool) -> None:
         """For all learners at once, so that they get the same minibatches in the same order."""
-        size, learners = self.limiter.batch_size, len(self._replies)
+        size = self.limiter.batch_size
         count = min(self.limiter.batches_due(), self._most_batches)
         if travels:
             count = min(count, max(_REPLY_BYTES // self._batch_bytes, 1))
         self.limiter.samples += count * size
-        for rank, share in enumerate(self._buffer.sample(count, size).split(learners)):
+        for rank, share in enumerate(self._buffer.sample(count, size).split(self.learners)):
             self._replies[rank].append(self._encoders[rank].encode(share))
         self._batch_bytes = -(-max(each[-1].frames.nbytes for each in self._replies) // count)
 

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 _FAN = 16  # a wide tree takes few numpy calls
+_BLOCK = 2048  # searches at once, whose sums stay in the cache
+_NEARLY_ALL = 1 - 2**-52
 _MOST_ROOTS = 8192  # as many as are summed and searched at once
 
 
@@ -30,17 +32,29 @@ class SumTree:
         self._roots[slots] = weights
 
     def find(self, fractions: np.ndarray) -> np.ndarray:
-        """The slots at these fractions, in [0, 1), of the total weight. Never one of weight 0."""
-        sums, each = self._roots.cumsum(), np.arange(len(fractions))
+        """The slots at these fractions, in [0, 1), of the total weight. Never one of weight 0.
+
+        Ascending fractions are the fastest, since they go through memory in order.
+        """
+        sums = self._roots.cumsum()
         total = float(sums[-1])
         rest = (fractions * total).clip(max=math.nextafter(total, 0))
         slots = sums.searchsorted(rest, side="right")
         rest -= sums[slots] - self._roots[slots]
+        for first in range(0, len(slots), _BLOCK):
+            block = slice(first, first + _BLOCK)
+            slots[block] = self._descend(slots[block], rest[block])
+        return slots
+
+    def _descend(self, slots: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        """From roots to the leaves that lie this much weight into them."""
+        each, sums = np.arange(len(slots)), np.zeros((_FAN + 1, len(slots)))
         for level in reversed(self._levels):
-            children = level.take(slots, axis=0)
-            sums = children.cumsum(axis=1, dtype=np.float64)
-            rest = rest.clip(0, np.nextafter(sums[:, -1], 0))  # rounding must not run past the end
-            child = (sums > rest[:, None]).argmax(axis=1)
-            rest -= sums[each, child] - children[each, child]
-            slots = slots * _FAN + child
+            sums[1:] = level.take(slots, axis=0).T
+            for child in range(1, _FAN):  # several times faster than a cumsum of short rows
+                sums[child + 1] += sums[child]
+            rest = rest.clip(0, sums[-1] * _NEARLY_ALL)  # rounding must not run past the end
+            before = (sums[1:-1] <= rest).sum(axis=0, dtype=np.uint8)
+            rest -= sums[before, each]
+            slots = slots * _FAN + before
         return slots
