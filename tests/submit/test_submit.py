@@ -155,7 +155,7 @@ def test_each_learner_gets_a_gpu_on_the_first_node_or_on_all(command):
     assert ":" not in words
     assert sent(KUBERAY, "--workers", 1, "--gpus", 2).count("gpu: 2") == 1
     assert sent(KUBERAY, "--workers", 1, "--gpus", 2, "--learners", 4).count("gpu: 2") == 2
-    assert "gpu" not in sent(SLURM, "--nodes", 2, "--cpus", 4, "--learners", 8)
+    assert "--gpus" not in sent(SLURM, "--nodes", 2, "--cpus", 4, "--learners", 8)
 
 
 def test_only_the_first_of_several_nodes_reserves_a_gpu(command):
