@@ -198,9 +198,10 @@ def test_a_hung_actor_is_replaced(command, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_run_outlives_a_learner_that_dies_and_one_that_hangs():
+def test_a_run_outlives_a_learner_that_dies_and_one_that_hangs(request):
     flags = ["--env", "scripted:Bandit-v0", "--minutes", 4, "--checkpoint-seconds", 1]
-    process = start(*flags, "--learners", 2, "--hang-seconds", 6, *QUICK)
+    process = start(*flags, "--learners", 2, "--hang-seconds", 12, *QUICK)
+    request.addfinalizer(process.terminate)
 
     def follower(unlike=None):
         for child in alive(psutil.Process(process.pid).children(recursive=True)):
