@@ -70,7 +70,7 @@ def main() -> None:
         for file, row in zip(files, has, strict=True):
             file.write_text("\n".join([*common, *changes[row], ""]))
         results = qfleet.sweep(
-            game, seeds=[seed], config=files, steps=options.steps, run_dir=options.run_dir
+            game, seeds=[seed], config=files, steps=options.steps, run_dir=options.run_dir / "runs"
         )
         return [area(result.run_dir) for result in results]
 
