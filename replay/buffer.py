@@ -38,6 +38,8 @@ class Sample(NamedTuple):
 
     def split(self, parts: int) -> list["Sample"]:
         """Each has its columns of every minibatch."""
+        if parts == 1:
+            return [self]
         fields = (np.split(field, parts, axis=1) for field in self)
         return [Sample(*map(np.ascontiguousarray, part)) for part in zip(*fields, strict=True)]
 
